@@ -2,12 +2,22 @@
 
 import sys
 from dataclasses import replace
+from itertools import cycle, islice
 from pathlib import Path
 
-from mri_bundles.io.cases import write_cases
+from mri_bundles.io.cases import Case, write_cases
 from mri_bundles.simulate.brain import write_brain_cohort
 from mri_bundles.simulate.prostate import write_prostate_cohort
 from mri_bundles.workflow.launch import run_bundle
+
+
+def _repeated(cases: list[Case], count: int, folder: Path) -> list[Case]:
+    folder.mkdir()
+    copies = []
+    for number, case in enumerate(islice(cycle(cases), count)):
+        (link := folder / f"{number}{case.image.name}").hardlink_to(case.image)
+        copies.append(Case(str(number), str(number), link))
+    return copies
 
 
 def write_inputs(folder: Path) -> None:
@@ -15,9 +25,10 @@ def write_inputs(folder: Path) -> None:
     brains = write_brain_cohort(folder / "brain", patients=5, size=320, slices=4)
     small_brain = write_brain_cohort(folder / "small_brain", patients=1, seed=1, size=32, slices=1)[0]
     prostates = write_prostate_cohort(folder / "prostate", patients=4, size=384, slices=19)
-    for count in range(1, 6):
-        write_cases(folder / f"brain{4 * count}.csv", brains[:count])
-        write_cases(folder / f"prostate{count}.csv", prostates[:count])
+    for count in (4, 8, 20, 400):
+        write_cases(folder / f"brain{count}.csv", _repeated(brains, count // 4, folder / f"brain{count}"))
+    for count in (1, 2, 4, 20):
+        write_cases(folder / f"prostate{count}.csv", _repeated(prostates, count, folder / f"prostate{count}"))
     for kind, (*train, val) in (("brain", [*brains[1:3], small_brain]), ("prostate", prostates[:2])):
         cases = [*(replace(case, split="train", fold=1) for case in train), replace(val, split="val", fold=None)]
         write_cases(folder / f"{kind}_training.csv", cases)

@@ -1,5 +1,7 @@
-"""The peers' side of each job, as their own documentation uses them: eager fp32 on every core, without autograd
-for inference. Each function sets up, and returns the work for a number of units."""
+"""The peers' side of each job, as their own documentation uses them. Each function sets up, and returns the work.
+
+They run eager fp32 on every core, without autograd for inference, and on a GPU with eight loader processes.
+"""
 
 import subprocess
 from collections.abc import Callable, Iterator
@@ -11,6 +13,20 @@ import cohorts
 import numpy as np
 
 Work = Callable[[int], Any]
+
+
+def _device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def _loaded(dataset: Any, count: int) -> Iterator[Any]:
+    from torch.utils.data import DataLoader
+
+    feeding: dict[str, Any] = {"num_workers": 8, "pin_memory": True} if _device() == "cuda" else {}
+    order = [index % len(dataset) for index in range(count)]
+    return iter(DataLoader(dataset, batch_size=None, sampler=order, collate_fn=lambda sample: sample, **feeding))
 
 
 def _slices(folder: Path, per_coil: bool) -> Callable[[int], Iterator[tuple[Any, Any]]]:
@@ -28,24 +44,26 @@ def _slices(folder: Path, per_coil: bool) -> Callable[[int], Iterator[tuple[Any,
             images, (transforms.to_tensor(target) - mean) / spread, mean, spread, name, index, 0
         )
 
-    if not (links := folder / "fastmri").exists():  # its reader takes every file in a folder
-        links.mkdir()
-        for file in (folder / "brain").glob("*.h5"):
-            (links / file.name).symlink_to(file)
     transform = coil_images if per_coil else transforms.UnetDataTransform("multicoil", mask)
-    dataset = SliceDataset(links, "multicoil", transform)
-    samples = lambda count: (dataset[index % len(dataset)] for index in range(count))  # noqa: E731
-    return lambda count: ((sample, sample.image.reshape(1, -1, 320, 320)) for sample in samples(count))
+
+    def slices(count: int) -> Iterator[tuple[Any, Any]]:
+        files = folder / f"brain{count}"
+        for sample in _loaded(
+            SliceDataset(files if files.exists() else folder / "brain8", "multicoil", transform), count
+        ):
+            yield sample, sample.image.reshape(1, -1, 320, 320).to(_device(), non_blocking=True)
+
+    return slices
 
 
 def _brain_network(per_coil: bool) -> Any:
     if per_coil:
         from stock_networks import Multinet
 
-        return Multinet()
+        return Multinet().to(_device())
     from fastmri.models import Unet
 
-    return Unet(1, 1, chans=32)
+    return Unet(1, 1, chans=32).to(_device())
 
 
 def fastmri_loading(folder: Path) -> Work:
@@ -63,7 +81,7 @@ def unet32_inference(folder: Path, per_coil: bool = False) -> Work:
     def work(count: int) -> None:
         volumes: dict[str, list[Any]] = {}
         for sample, image in slices(count):
-            volumes.setdefault(sample.fname, []).append(network(image)[0, 0] * sample.std + sample.mean)
+            volumes.setdefault(sample.fname, []).append(network(image)[0, 0].cpu() * sample.std + sample.mean)
         fastmri.save_reconstructions({name: np.stack(volume) for name, volume in volumes.items()}, folder / "out")
 
     return work
@@ -78,8 +96,9 @@ def unet32_training(folder: Path, per_coil: bool = False) -> Work:
     def work(count: int) -> None:
         for sample, image in slices(count):
             optimizer.zero_grad()
-            torch.nn.functional.l1_loss(network(image)[0, 0], sample.target).backward()
+            torch.nn.functional.l1_loss(network(image)[0, 0], sample.target.to(image.device)).backward()
             optimizer.step()
+        next(network.parameters()).cpu()  # waits for a GPU
 
     return work
 
@@ -130,7 +149,11 @@ def monai_dlrecon_training(folder: Path) -> Work:
     from monai.losses import SSIMLoss
     from stock_networks import ReconstructionUnet
 
-    network, loss, volume = ReconstructionUnet(), SSIMLoss(2), torch.rand(1, 1, 256, 256, 16)
+    network, loss, volume = (
+        ReconstructionUnet().to(_device()),
+        SSIMLoss(2),
+        torch.rand(1, 1, 256, 256, 16).to(_device()),
+    )
     optimizer = torch.optim.Adam(network.parameters(), 4e-4)
 
     def work(count: int) -> None:
@@ -138,6 +161,7 @@ def monai_dlrecon_training(folder: Path) -> Work:
             optimizer.zero_grad()
             loss(network(volume)[0].movedim(-1, 0), volume[0].movedim(-1, 0)).backward()
             optimizer.step()
+        next(network.parameters()).cpu()  # waits for a GPU
 
     return work
 
@@ -145,7 +169,9 @@ def monai_dlrecon_training(folder: Path) -> Work:
 def _monai_inference(folder: Path, network: Any, steps: list[Any], activation: Callable[[Any], Any]) -> Work:
     import torch
     from monai import transforms
+    from monai.data import Dataset
 
+    network.to(_device())
     load = [transforms.LoadImaged("image", ensure_channel_first=True), transforms.Orientationd("image", "LPS")]
     before = transforms.Compose([*load, *steps])
     after = transforms.Compose(
@@ -157,9 +183,9 @@ def _monai_inference(folder: Path, network: Any, steps: list[Any], activation: C
 
     @torch.no_grad()
     def work(count: int) -> None:
-        for scan in sorted((folder / "prostate/images").iterdir())[:count]:
-            sample = before({"image": scan})
-            after(sample | {"pred": activation(network(sample["image"][None]))[0]})
+        scans = [{"image": scan} for scan in (folder / f"prostate{count}").iterdir()]
+        for sample in _loaded(Dataset(scans, before), count):
+            after(sample | {"pred": activation(network(sample["image"][None].to(_device())))[0]})
 
     return work
 

@@ -11,9 +11,9 @@ BRIEF = {"epochs": 1, "steps_per_epoch": 2}
 
 
 def run(bundle, configs, data, output, **overrides):
-    """Run with everything written under `output`; returns summary.json where there is one."""
+    """Run on the CPU with everything written under `output`; returns summary.json where there is one."""
     declared = effective_config(bundle, configs.split())
-    defaults = {"cache_dir": output / "cache"} if "cache_dir" in declared else {}
+    defaults = {"device": "cpu"} | ({"cache_dir": output / "cache"} if "cache_dir" in declared else {})
     run_bundle(bundle, configs.split(), dataset_dir=data, output_dir=output, **defaults | overrides)
     return json.loads((output / "summary.json").read_text()) if (output / "summary.json").exists() else None
 
@@ -21,7 +21,7 @@ def run(bundle, configs, data, output, **overrides):
 def command(bundle, configs, *, processes=1, **overrides):
     launcher = ["-m", "torch.distributed.run", "--standalone", f"--nproc_per_node={processes}"] * (processes > 1)
     files = str([str(file) for file in config_files(bundle, configs.split())])
-    flags = [part for key, value in overrides.items() for part in (f"--{key}", str(value))]
+    flags = [part for key, value in ({"device": "cpu"} | overrides).items() for part in (f"--{key}", str(value))]
     return [sys.executable, *launcher, "-m", "monai.bundle", "run", "--config_file", files, *flags]
 
 

@@ -13,9 +13,9 @@ PACKAGE = Path(mri_bundles.__file__).parent
 LAYERS = [
     {"__init__", "errors"},
     {"io", "metrics", "kspace", "locations"},
-    {"networks", "transforms", "simulate", "prepare"},
+    {"networks", "transforms", "prepare"},
     {"workflow"},
-    {"handlers"},
+    {"handlers", "simulate"},
     {"study", "pack"},
     {"commands"},
     {"cli"},

@@ -11,7 +11,7 @@ from mri_bundles.kspace.consistency import Encoding, toward_measured
 from mri_bundles.kspace.fourier import fftc, ifftc, keep_measured, measured_lines, zero_filled
 from mri_bundles.kspace.masks import BRAIN_PATTERNS, brain_mask, prostate_mask
 from mri_bundles.simulate.brain import head_phantom
-from mri_bundles.simulate.coils import coil_array
+from mri_bundles.simulate.coils import coil_arrays
 
 sizes = st.integers(6, 21)
 
@@ -80,7 +80,8 @@ def test_conjugate_gradients_reach_the_direct_solution(rows):
 
 def test_sensitivities_from_the_central_lines_point_along_the_true_ones():
     random = np.random.default_rng(0)
-    head, true = head_phantom(128, 1, random), coil_array(8, (128, 128), random)
+    head = head_phantom(128, 1, random)
+    true = coil_arrays(1, 8, head, random)[0]
     mask = torch.tensor(brain_mask(128, 4, 0.08, "random", np.random.RandomState(0)))[None, None, None]
     images = keep_measured(true * head, mask)
     found = estimate_sensitivities(images, mask, SmoothFields(images))[0]

@@ -11,7 +11,7 @@ from mri_bundles.handlers.scores import CaseMetric, Row, Tables
 from mri_bundles.kspace.fourier import centre_crop, keep_measured, power
 from mri_bundles.metrics.image import GAUSSIAN_MARGIN, gaussian_ssim_map, image_quality, match_intensities
 from mri_bundles.transforms.geometry import regrid
-from mri_bundles.workflow.engines import Sample
+from mri_bundles.transforms.sample import Sample
 
 
 def _slices(volume: Tensor) -> Tensor:

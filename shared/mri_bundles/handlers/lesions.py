@@ -14,8 +14,9 @@ from mri_bundles.io.tables import write_table
 from mri_bundles.metrics.froc import case_row, summarise
 from mri_bundles.metrics.matching import Finding, HitRule, label_lesions, match
 from mri_bundles.metrics.regions import bounding_box
+from mri_bundles.transforms.sample import Sample
 from mri_bundles.workflow.distributed import gather, is_main, say
-from mri_bundles.workflow.engines import CaseEvents, Sample
+from mri_bundles.workflow.engines import CaseEvents
 
 PLACE = ["volume_ml", "x", "y", "z"]
 

@@ -8,8 +8,9 @@ from ignite.engine import Engine, Events
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from mri_bundles.io.files import atomic
+from mri_bundles.transforms.sample import Sample
 from mri_bundles.workflow.distributed import is_main
-from mri_bundles.workflow.engines import CaseEvents, Sample
+from mri_bundles.workflow.engines import CaseEvents
 
 PANEL, TITLE = 384, 28
 

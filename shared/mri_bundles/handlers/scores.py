@@ -7,8 +7,9 @@ from typing import Any
 from ignite.engine import Engine, Events
 
 from mri_bundles.io.tables import write_json, write_table
+from mri_bundles.transforms.sample import Sample
 from mri_bundles.workflow.distributed import gather, is_main, say
-from mri_bundles.workflow.engines import CaseEvents, Sample
+from mri_bundles.workflow.engines import CaseEvents
 
 Row = dict[str, Any]
 Tables = dict[str, tuple[list[str] | None, list[Row]]]  # by name: the columns, where rows may be none, and the rows

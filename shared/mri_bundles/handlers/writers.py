@@ -13,7 +13,8 @@ from mri_bundles.io.cases import Case
 from mri_bundles.io.fastmri import write_reconstruction
 from mri_bundles.io.files import file_stem
 from mri_bundles.io.volumes import from_axial, is_dicom, write_volume
-from mri_bundles.workflow.engines import CaseEvents, Sample
+from mri_bundles.transforms.sample import Sample
+from mri_bundles.workflow.engines import CaseEvents
 
 
 class _Writer(ABC):

@@ -24,13 +24,13 @@ def centre_crop(images: Tensor, size: tuple[int, int]) -> Tensor:
 def zero_filled(lines: Tensor, columns: Tensor, width: int, rows: Sequence[int]) -> Tensor:
     """Complex images (coil, rows, width) from the `lines` (coil, readout, column) measured at `columns`.
 
-    Equal to `ifftc` of the zero-filled k-space cropped to `rows`, but only measured lines go through
+    Equal to `ifftc` of the zero-filled k-space cropped to consecutive `rows`, but only measured lines go through
     the first transform and only kept rows through the second. The centring shifts become index orders and a
     phase ramp on the few lines.
     """
     readout = lines.shape[-2]
     hybrid = torch.fft.ifft(torch.fft.ifftshift(lines, -2), dim=-2, norm="ortho")
-    kept_rows = (torch.tensor(rows, device=lines.device) - readout // 2) % readout
+    kept_rows = (torch.arange(rows[0], rows[-1] + 1, device=lines.device) - readout // 2) % readout
     frequencies = columns - width // 2
     ramp = torch.exp(-2j * torch.pi / width * (frequencies * (width // 2) % width))
     filled = lines.new_zeros(*lines.shape[:-2], len(rows), width)

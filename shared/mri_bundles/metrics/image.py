@@ -22,7 +22,7 @@ def _window_mean(images: Tensor, taps: Tensor) -> Tensor:
 
 def _ssim_map(a: Tensor, b: Tensor, taps: Tensor, covariance_scale: float) -> Tensor:
     with torch.autocast(a.device.type, enabled=False):
-        a, b, taps = a.float(), b.float(), taps.to(a.device)
+        a, b = a.float(), b.float()
         mean_a, mean_b, squares, products = (_window_mean(moment, taps) for moment in (a, b, a * a + b * b, a * b))
         squared_means, product_of_means = mean_a * mean_a + mean_b * mean_b, mean_a * mean_b
         variances = covariance_scale * (squares - squared_means)
@@ -33,13 +33,14 @@ def _ssim_map(a: Tensor, b: Tensor, taps: Tensor, covariance_scale: float) -> Te
 
 def gaussian_ssim_map(a: Tensor, b: Tensor) -> Tensor:
     """The prostate paper's SSIM for a range of 1: an 11×11 Gaussian of σ 1.5, so 10 smaller each way."""
-    taps = (-(torch.arange(-GAUSSIAN_MARGIN, GAUSSIAN_MARGIN + 1.0) ** 2) / (2 * 1.5**2)).softmax(0)
+    offsets = torch.arange(-GAUSSIAN_MARGIN, GAUSSIAN_MARGIN + 1.0, device=a.device)
+    taps = (-offsets.square() / (2 * 1.5**2)).softmax(0)
     return _ssim_map(a, b, taps, 1.0)
 
 
 def uniform_ssim_map(a: Tensor, b: Tensor) -> Tensor:
     """fastMRI's SSIM for a range of 1: a uniform 7×7 window with the sample covariance."""
-    return _ssim_map(a, b, torch.full((7,), 1 / 7), 49 / 48)
+    return _ssim_map(a, b, torch.full((7,), 1 / 7, device=a.device), 49 / 48)
 
 
 SSIM_MAPS = {"gaussian": gaussian_ssim_map, "uniform": uniform_ssim_map}

@@ -1,6 +1,6 @@
-"""Stock layers with the same values and weights, on the CPU kernels that are fast for channels-last tensors.
+"""Stock layers with the same values and weights, on the kernels that are fast for channels-last tensors.
 
-Exports, GPUs and reduced precision take PyTorch's ordinary route.
+Exports take PyTorch's ordinary route, and so do convolutions on a GPU or in reduced precision.
 """
 
 from itertools import product
@@ -13,10 +13,13 @@ from torch.nn import functional
 from mri_bundles.networks.winograd import Winograd
 
 
+def _exporting() -> bool:
+    return torch.jit.is_tracing() or torch.compiler.is_compiling()
+
+
 def _eager_cpu(features: Tensor) -> bool:
-    exporting = torch.jit.is_tracing() or torch.compiler.is_compiling()
     reduced = features.dtype != torch.float32 or torch.is_autocast_enabled("cpu")
-    return features.is_cpu and torch.backends.mkldnn.is_available() and not (exporting or reduced)
+    return features.is_cpu and torch.backends.mkldnn.is_available() and not (_exporting() or reduced)
 
 
 class _NormaliseOne(torch.autograd.Function):
@@ -47,7 +50,12 @@ class InstanceNorm(nn.GroupNorm):
         super().__init__(channels, channels, affine=affine)
 
     def forward(self, features: Tensor) -> Tensor:
-        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips a branch only under this bare test)
+        if not torch.jit.is_scripting():  # TorchScript skips a branch only under this bare test
+            if features.is_cuda and not _exporting():  # there, only batch norm keeps channels last and stays in bf16
+                settings = (self.weight, self.bias, None, None, True, 0.0, self.eps)
+                if len(features) == 1:
+                    return torch.native_batch_norm(features, *settings)[0]
+                return torch.cat([self(sample) for sample in features.split(1)])
             if _eager_cpu(features) and len(features) == 1 and features.movedim(1, -1).is_contiguous():
                 return _NormaliseOne.apply(features, self.weight, self.bias, self.eps)
         return functional.group_norm(features, self.num_groups, self.weight, self.bias, self.eps)

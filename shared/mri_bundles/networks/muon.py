@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -34,14 +35,22 @@ class Muon(torch.optim.Optimizer):
         for group in self.param_groups:
             alike = defaultdict(list)
             for weight in group["params"]:
-                velocity = self.state[weight].setdefault("velocity", torch.zeros_like(weight))
-                velocity.lerp_(weight.grad, 1 - group["momentum"])
-                direction = weight.grad.lerp(velocity, group["momentum"])
-                if weight.ndim > 1:
-                    weight.mul_(1 - group["lr"] * group["weight_decay"])
-                alike[weight.shape].append((weight, direction.reshape(len(weight) if weight.ndim > 1 else 1, -1)))
-            for pairs in alike.values():
-                steps = _orthogonalised(torch.stack([direction for _, direction in pairs]))
-                size = 0.2 * group["lr"] * max(steps.shape[1:]) ** 0.5
-                for (weight, _), step in zip(pairs, steps, strict=True):
-                    weight.sub_(step.view(weight.shape), alpha=size)
+                alike[weight.shape].append(weight)
+            for weights in alike.values():
+                self._step_alike(weights, group)
+
+    def _step_alike(self, weights: list[Tensor], group: dict[str, Any]) -> None:
+        """Weights of one shape move together, which on a GPU takes as long as one alone."""
+        for weight in weights:
+            if not self.state[weight]:
+                self.state[weight]["velocity"] = torch.zeros_like(weight)
+        velocities: list[Any] = [self.state[weight]["velocity"] for weight in weights]
+        gradients: list[Any] = [weight.grad for weight in weights]
+        torch._foreach_lerp_(velocities, gradients, 1 - group["momentum"])
+        directions = torch.cat(torch._foreach_lerp(gradients, velocities, group["momentum"]))
+        matrices = directions.reshape(len(weights), len(weights[0]) if directions.ndim > 1 else 1, -1)
+        directions.copy_(_orthogonalised(matrices).view(directions.shape))
+        if directions.ndim > 1:
+            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+        size = 0.2 * group["lr"] * max(matrices.shape[1:]) ** 0.5
+        torch._foreach_sub_(weights, directions.chunk(len(weights)), alpha=size)

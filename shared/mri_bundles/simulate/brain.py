@@ -7,19 +7,17 @@ import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor
-from torch.nn import functional
 from tqdm import tqdm
 
-from mri_bundles.errors import InputError
-from mri_bundles.io.cases import Case, assign_splits, read_cases, write_cases
+from mri_bundles.io.cases import Case, assign_splits, write_cases
 from mri_bundles.io.fastmri import write_scan
 from mri_bundles.io.files import file_stem
-from mri_bundles.io.volumes import is_dicom, read_volume, scan_name, to_axial
-from mri_bundles.kspace.fourier import centre_crop, fftc, ifftc, power
-from mri_bundles.simulate.coils import measure, to_kspace
+from mri_bundles.io.volumes import read_volume, to_axial
+from mri_bundles.kspace.fourier import power
+from mri_bundles.simulate.brain_images import NOISE, image_cases, plain_scan, varied_scan
+from mri_bundles.simulate.coils import coil_arrays, measure, to_kspace
 
 RAW_SCALE = 1e-4  # fastMRI's values, so that anything that depends on scale shows
-NOISE = 0.01
 
 
 def head_phantom(size: int, slices: int, random: np.random.Generator) -> Tensor:
@@ -42,9 +40,12 @@ def head_phantom(size: int, slices: int, random: np.random.Generator) -> Tensor:
 
 
 def _write(folder: Path, case: str, patient: str, coil_images: Tensor, oversampling: int, source: str) -> Path:
-    path, scaled = folder / f"{file_stem(case)}.h5", coil_images * RAW_SCALE
-    target = power(scaled).sum(1).sqrt().numpy()
-    write_scan(path, to_kspace(scaled, oversampling).numpy(), target, patient=patient, acquisition=source)
+    path, (slices, coils, rows, columns) = folder / f"{file_stem(case)}.h5", coil_images.shape
+    kspace = coil_images.new_empty(slices, coils, oversampling * rows, columns)
+    for index, images in enumerate(coil_images):  # a slice at a time, since a transform makes three copies
+        kspace[index] = to_kspace(images * RAW_SCALE, oversampling)
+    target = power(coil_images).sum(1).sqrt() * RAW_SCALE
+    write_scan(path, kspace.numpy(), target.numpy(), patient=patient, acquisition=source)
     return path
 
 
@@ -55,46 +56,11 @@ def write_brain_cohort(
     cases = []
     for number in range(patients):
         name, random = f"brain{number:03d}", np.random.default_rng([seed, number])
-        coil_images = measure(head_phantom(size, slices, random), coils, NOISE, random)
+        images = head_phantom(size, slices, random)
+        coil_images = measure(images, coil_arrays(1, coils, images, random), size, np.array(NOISE), random)
         cases.append(Case(name, name, _write(folder, name, name, coil_images, 2, "phantom"), source="phantom"))
     write_cases(folder / "cases.csv", cases := assign_splits(cases, seed))
     return cases
-
-
-def _source_cases(images: Path, seed: int) -> list[Case]:
-    """A list or a folder of scans as any bundle reads it, or else a folder of scan files for each patient."""
-    files = sorted(file for file in images.glob("*/*") if not is_dicom(file) and not file.name.startswith("."))
-    if not files or (images / "cases.csv").exists():
-        return read_cases(images, kind="volume", seed=seed)
-    return assign_splits(
-        [Case(f"{file.parent.name}_{scan_name(file)}", file.parent.name, file) for file in files], seed
-    )
-
-
-def _at_resolution(images: Tensor, size: int) -> Tensor:
-    """Square slices of `size`, made as a scanner would: by acquiring less or more of k-space."""
-    extra = max(0, size - images.shape[-1]) // 2
-    kspace = functional.pad(fftc(images), [extra] * 4)
-    return power(ifftc(centre_crop(kspace, (size, size)))).sqrt()
-
-
-def _square(images: Tensor) -> Tensor:
-    side = 2 * -(-max(images.shape[1:]) // 2)
-    rows, columns = side - images.shape[1], side - images.shape[2]
-    return functional.pad(images, [columns // 2, columns - columns // 2, rows // 2, rows - rows // 2])
-
-
-def _varied(images: Tensor, random: np.random.Generator) -> Tensor:
-    """Another pose and contrast: any quarter turn, mirror, tilt and zoom, and a random curve over the grey values."""
-    angle = random.integers(4) * np.pi / 2 + random.normal(0, 0.15)
-    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    stretched = turn * random.uniform(0.75, 1.1) * random.uniform(0.9, 1.1, 2) * (random.choice([-1, 1]), 1)
-    pose = torch.tensor(np.column_stack([stretched, random.normal(0, 0.04, 2)])[None]).float()
-    grid = functional.affine_grid(pose, [1, *images.shape], align_corners=False)
-    posed = functional.grid_sample(images[None], grid, "bicubic", align_corners=False)[0].clamp_min(0)
-    levels = np.linspace(0, 1, 6)
-    curve = levels ** np.exp(random.uniform(-0.4, 0.4)) + random.normal(0, random.uniform(0, 0.25), 6) * (levels > 0)
-    return torch.tensor(np.interp((posed / posed.max().clamp_min(1e-30)).numpy(), levels, np.abs(curve))).float()
 
 
 def write_simulated_cohort(
@@ -109,30 +75,19 @@ def write_simulated_cohort(
 ) -> list[Case]:
     """k-space of the central `slices` of real images, at the first of `sizes` and `coils`, and its cases.csv.
 
-    With `variants`, each scan to train on gives that many files instead: random slices, each file with its own pose,
-    contrast, noise, size and coil count. Test scans, and those of fold 0, which validates, stay as they are.
+    With `variants`, each scan to train on gives that many files instead, each of random slices at one of the sizes
+    and coil counts. Test scans, and those of fold 0, which validates, stay as they are.
     """
-    if not images.exists():
-        raise InputError(f"{images} does not exist. Give a folder of brain images.")
     cases = []
-    for number, source in enumerate(tqdm(_source_cases(images, seed), "simulating", leave=False)):
-        volume = _square(torch.tensor(to_axial(read_volume(source.image)).array.T.astype(np.float32)).clamp_min(0))
+    for number, source in enumerate(tqdm(image_cases(images, seed), "simulating", leave=False)):
+        volume = torch.tensor(to_axial(read_volume(source.image)).array.T.astype(np.float32))
         vary = variants and source.split == "train" and source.fold != 0
         for variant in range(variants if vary else 1):
             random = np.random.default_rng([seed, number, variant])
             if vary:
-                picks = random.integers(int(0.08 * len(volume)), int(0.92 * len(volume) + 1), slices)
-                chosen = _varied(volume[picks], random)
-                size, count, noise = (
-                    random.choice(sizes),
-                    random.choice(coils),
-                    NOISE * np.exp(random.uniform(-1.5, 1.2)),
-                )
+                coil_images = varied_scan(volume, slices, int(random.choice(sizes)), int(random.choice(coils)), random)
             else:
-                chosen = volume[max(0, (len(volume) - slices) // 2) :][:slices]
-                size, count, noise = sizes[0], coils[0], NOISE
-            chosen = _at_resolution(chosen, int(size))
-            coil_images = measure(chosen / chosen.max().clamp_min(1e-30), int(count), noise, random)
+                coil_images = plain_scan(volume, slices, sizes[0], coils[0], random)
             name = f"{source.name}_{variant:03d}" if vary else source.name
             path = _write(folder, name, source.patient, coil_images, 1 if vary else 2, "simulated")
             cases.append(Case(name, source.patient, path, split=source.split, fold=source.fold, source="simulated"))

@@ -1,67 +1,96 @@
-"""Simulated receiver arrays, and the k-space that they would measure of a magnitude image."""
+"""Simulated receiver arrays, and the k-space that they would measure of a magnitude image, on the image's device."""
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mri_bundles.kspace.fourier import fftc
+from mri_bundles.kspace.fourier import centre_crop, fftc, ifftc, power
 
 _GRID = 32  # the fields are smooth, so they are computed coarsely and enlarged
 
 
-def _enlarged(field: np.ndarray, shape: tuple[int, int]) -> Tensor:
-    parts = torch.view_as_real(torch.tensor(field, dtype=torch.complex64)).movedim(-1, 1)
-    enlarged = functional.interpolate(parts, shape, mode="bicubic", align_corners=True)
-    return torch.complex(enlarged[:, 0], enlarged[:, 1])
+def beside(like: Tensor, values: np.ndarray) -> Tensor:
+    """`values` in single precision, on the device of `like`."""
+    single = values.astype(np.complex64 if np.iscomplexobj(values) else np.float32)
+    return torch.from_numpy(single).to(like.device, non_blocking=True)
 
 
-def coil_array(coils: int, shape: tuple[int, int], random: np.random.Generator) -> Tensor:
-    """Sensitivities (coil, rows, columns) of loops on one or two rings around the field of view, by Biot–Savart.
+def _enlarged(fields: Tensor, size: int) -> Tensor:
+    """Bicubic interpolation of square `fields`, real or complex, as a matrix product along each axis."""
+    knots = fields.shape[-1]
+    impulses = torch.eye(knots, device=fields.device)[None, None]
+    matrix = functional.interpolate(impulses, (size, knots), mode="bicubic", align_corners=True)[0, 0].to(fields.dtype)
+    return matrix @ (fields @ matrix.T)
 
-    Ring size and shape, loop size, distance from the slice, gain, and a travelling-wave phase are all drawn.
-    """
-    rings = random.integers(1, 3) if coils > 4 else 1
-    angles = 2 * np.pi * (np.arange(coils) + random.normal(0, 0.15, coils)) / coils + random.uniform(0, 2 * np.pi)
-    heights = (np.arange(coils) % rings - (rings - 1) / 2) * random.uniform(0.4, 1.0) + random.uniform(-0.4, 0.4)
-    radii = random.uniform(1.05, 1.5) * random.uniform(0.95, 1.1, 2)
-    centres = np.stack([radii[0] * np.cos(angles), radii[1] * np.sin(angles), heights], 1)
-    loop_radius = min(0.9, np.pi * rings / coils * random.uniform(1.0, 2.0))
 
+def _loops(count: int, coils: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Points on the wires (array, coil, point, xyz) of loops on up to three rings, and the current's direction."""
+
+    def draw(low: float, high: float) -> np.ndarray:
+        return random.uniform(low, high, (count, 1))
+
+    rings = random.integers(1, min(3, 1 + coils // 6) + 1, (count, 1))
+    angles = 2 * np.pi * (np.arange(coils) + random.normal(0, 0.15, (count, coils))) / coils + draw(0, 2 * np.pi)
+    heights = (np.arange(coils) % rings - (rings - 1) / 2) * draw(0.4, 1.0) + draw(-0.4, 0.4)
+    reach = draw(1.05, 1.5)
+    centres = np.stack([reach * draw(0.9, 1.1) * np.cos(angles), reach * draw(0.9, 1.1) * np.sin(angles), heights], -1)
+    radius = np.minimum(0.9, np.pi * rings / coils * draw(1.0, 2.0))[..., None, None]
     around = np.linspace(0, 2 * np.pi, 12, endpoint=False)[:, None]
-    tangents, axis = np.stack([-np.sin(angles), np.cos(angles), 0 * angles], 1)[:, None], np.array([0, 0, 1.0])
-    wire = centres[:, None] + loop_radius * (np.cos(around) * tangents + np.sin(around) * axis)
-    current = np.cos(around) * axis - np.sin(around) * tangents
-    line = np.linspace(-1, 1, _GRID)
-    points = np.stack([*np.meshgrid(line, line, indexing="ij"), np.zeros((_GRID, _GRID))], -1)[:, :, None, None]
-    offsets = points - wire
-    squared = np.square(offsets).sum(-1) + 0.02  # the wire has a thickness
-    field = (np.cross(current, offsets) / squared[..., None] ** 1.5).sum(3)
-    travelled = np.sqrt(squared.mean(3)) * random.uniform(0, 2.5) + random.uniform(0, 2 * np.pi, coils)
-    received = (field[..., 0] - 1j * field[..., 1]) * np.exp(1j * travelled) * random.uniform(0.7, 1.3, coils)
-    # Magnitude images already carry some shading, so only a part of the array's own is added.
-    received /= np.linalg.norm(received, axis=-1, keepdims=True) ** random.uniform(0.6, 1.0)
-    return _enlarged(received.transpose(2, 0, 1), shape)
+    tangents, axis = np.stack([-np.sin(angles), np.cos(angles), 0 * angles], -1)[:, :, None], np.array([0, 0, 1.0])
+    wires = centres[:, :, None] + radius * (np.cos(around) * tangents + np.sin(around) * axis)
+    return wires, np.cos(around) * axis - np.sin(around) * tangents
 
 
-def measure(images: Tensor, coils: int, noise: float, random: np.random.Generator) -> Tensor:
-    """Complex coil images (slice, coil, rows, columns) of `images`, with a smooth phase of their own.
+def coil_arrays(count: int, coils: int, like: Tensor, random: np.random.Generator) -> Tensor:
+    """Sensitivities (count, coil, size, size) over square images `like`, by Biot–Savart, with a mean RSS of one.
 
-    `noise` is each coil's spread as a share of the mean signal in tissue; it is correlated between coils.
+    Each array draws its rings and loops, gains, a travelling-wave phase, ripples, and the coupling between its coils.
     """
-    shape = (images.shape[1], images.shape[2])
-    phases = []
-    for knots, spread in ((random.integers(2, 6), random.uniform(0.2, 1.5)), (16, random.uniform(0, 0.25))):
-        phases.append(_enlarged(random.normal(0, spread, (len(images), knots, knots)), shape).real)
-    clean = torch.polar(images, phases[0] + phases[1])[:, None] * coil_array(coils, shape, random)
-    signal = float(
-        clean[len(clean) // 2].abs().norm(dim=0)[images[len(clean) // 2] > images.mean()].mean().nan_to_num(1)
-    )
-    mixing = np.eye(coils) + random.normal(0, 0.3 / np.sqrt(coils), (coils, coils))
-    white = torch.randn(
-        clean.shape, dtype=clean.dtype, generator=torch.Generator().manual_seed(int(random.integers(2**31)))
-    )
-    return clean + (torch.tensor(mixing * noise * signal, dtype=clean.dtype) @ white.flatten(2)).view_as(clean)
+
+    def draw(low: float, high: float, each: int = 1) -> Tensor:
+        return beside(like, random.uniform(low, high, (count, each, 1, 1)))
+
+    def complex_normal(*shape: int) -> Tensor:
+        return beside(like, random.normal(0, 0.7, (count, coils, *shape, 2)) @ np.array([1, 1j]))
+
+    line = torch.linspace(-1, 1, _GRID, device=like.device)
+    wires, currents = (beside(like, part).movedim(-1, 0)[..., None, None] for part in _loops(count, coils, random))
+    x, y, z = line[:, None] - wires[0], line - wires[1], -wires[2]
+    squared = x * x + (y * y + z * z + 0.02)  # the wire has a thickness
+    falloff = squared**-1.5
+    along_x, along_y = currents[1] * z - currents[2] * y, currents[2] * x - currents[0] * z
+    received = torch.complex((along_x * falloff).sum(2), -(along_y * falloff).sum(2))
+    travelled = squared.mean(2).sqrt() * draw(0, 3) + draw(0, 2 * np.pi, coils)
+    ripples = _enlarged(complex_normal(4, 4), _GRID) * draw(0, 0.3)
+    received = received * (ripples + 1j * travelled).exp() * draw(0.7, 1.3, coils)
+    coupling = complex_normal(coils) * draw(0, 0.4)[:, 0] / coils**0.5
+    received = received + (coupling @ received.flatten(2)).view_as(received)
+    # Magnitude images already carry some shading, so only a part of the array's own is added.
+    received = received * power(received).sum(1, keepdim=True) ** (draw(0.4, 1.0) / -2)
+    return _enlarged(received / power(received).sum(1, keepdim=True).sqrt().mean((2, 3), keepdim=True), like.shape[-1])
+
+
+def measure(images: Tensor, arrays: Tensor, size: int, noise: np.ndarray, random: np.random.Generator) -> Tensor:
+    """Complex coil images (slice, coil, size, size) of square `images`, each with a phase of its own.
+
+    Of finer `images` only the centre of k-space is acquired, so edges ring and cancel as in a scanner. `noise`, one
+    value or one per slice, is each coil's spread as a share of the signal in tissue; it is correlated between coils.
+    """
+    count, coils = len(images), arrays.shape[1]
+    phase = images * beside(images, random.normal(0, random.uniform(0, 0.4), (count, 1, 1)))  # as fat's differs
+    for knots, most in ((random.integers(2, 6), 1.5), (16, 0.25)):
+        coarse = random.normal(0, random.uniform(0, most, (count, 1, 1)), (count, knots, knots))
+        phase = phase + _enlarged(beside(images, coarse), images.shape[-1])
+    clean = torch.polar(images, phase)[:, None] * arrays
+    if size < images.shape[-1]:
+        clean = ifftc(centre_crop(fftc(clean), (size, size))) * (size / images.shape[-1])
+    energy = power(clean).sum(1)
+    signal = energy.sum() / energy.sqrt().sum().clamp_min(1e-30)
+    mixing = (np.eye(coils) + random.normal(0, 0.3 / np.sqrt(coils), (coils, coils))) * noise.reshape(-1, 1, 1)
+    generator = torch.Generator(images.device).manual_seed(int(random.integers(2**31)))
+    white = torch.randn(clean.shape, dtype=clean.dtype, device=images.device, generator=generator)
+    return clean + (beside(images, mixing + 0j) * signal @ white.flatten(2)).view_as(clean)
 
 
 def to_kspace(coil_images: Tensor, oversampling: int) -> Tensor:

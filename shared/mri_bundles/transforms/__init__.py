@@ -11,7 +11,7 @@ from mri_bundles.transforms.brain import (
 )
 from mri_bundles.transforms.geometry import Resampled, ToScanGridd
 from mri_bundles.transforms.loading import LoadScand
-from mri_bundles.transforms.prostate import Candidatesd, Heatmapd, RandStripd, RestoreUnitsd, Undersampled
+from mri_bundles.transforms.prostate import Candidatesd, Heatmapd, RestoreUnitsd, Undersampled
 
 __all__ = [
     "Candidatesd",
@@ -30,3 +30,4 @@ __all__ = [
     "Undersampled",
     "ZeroFilld",
 ]
+from mri_bundles.transforms.strips import RandStripd

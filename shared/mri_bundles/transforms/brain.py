@@ -1,7 +1,5 @@
 """From one slice of a raw file to a network's input. Each transform maps a dictionary to a dictionary."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from monai.transforms import RandomizableTransform, Transform
@@ -11,8 +9,7 @@ from mri_bundles.io.raw import RawScan, reading, sampling_of
 from mri_bundles.kspace.coils import compress_coils
 from mri_bundles.kspace.fourier import centre_crop, ifftc, power, zero_filled
 from mri_bundles.kspace.masks import brain_mask
-
-Sample = dict[str, Any]
+from mri_bundles.transforms.sample import Sample
 
 
 def _combined(images: torch.Tensor) -> torch.Tensor:

@@ -1,7 +1,6 @@
 """Moving prostate volumes, MetaTensors of shape (channel, x, y, z), between grids that share their axes."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +8,7 @@ from monai.data import MetaTensor
 from monai.transforms import MapTransform
 from torch import Tensor
 
-Sample = dict[str, Any]
+from mri_bundles.transforms.sample import Sample
 
 
 def regrid(volume: MetaTensor, shape: Sequence[int], affine: Tensor, mode: str) -> MetaTensor:

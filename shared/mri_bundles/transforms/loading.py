@@ -2,7 +2,6 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,8 +11,7 @@ from monai.transforms import Transform
 from mri_bundles.errors import InputError
 from mri_bundles.io.files import file_stem
 from mri_bundles.io.volumes import Volume, read_label, read_volume, resample, to_axial, volumes_by_name
-
-Sample = dict[str, Any]
+from mri_bundles.transforms.sample import Sample
 
 
 def _tensor(array: np.ndarray, affine: np.ndarray) -> MetaTensor:

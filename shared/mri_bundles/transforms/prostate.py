@@ -1,7 +1,6 @@
 """Simulating an accelerated prostate scan, and giving a reconstruction its units."""
 
 import zlib
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,15 +15,15 @@ from mri_bundles.kspace.masks import prostate_mask
 from mri_bundles.metrics.candidates import CandidateRule, extract_candidates
 from mri_bundles.metrics.image import match_intensities
 from mri_bundles.transforms.geometry import regrid
+from mri_bundles.transforms.sample import Sample
 
-Sample = dict[str, Any]
 
-
-def smooth_phase(shape: torch.Size, random: np.random.RandomState) -> Tensor:
-    """Radians for slices (z, 1, readout, phase): an offset, and swings of about ±π over a sixth of the width."""
+def smooth_phase(slices: Tensor, random: np.random.RandomState) -> Tensor:
+    """Radians for `slices` (z, 1, readout, phase): an offset, and swings of about ±π over a sixth of the width."""
+    shape = slices.shape
     knots = [max(2, round(6 * size / shape[-1]) + 1) for size in shape[-2:]]
     coarse = random.normal(0, 1, (*shape[:2], *knots)) + random.uniform(-np.pi, np.pi, (*shape[:2], 1, 1))
-    return functional.interpolate(torch.tensor(coarse).float(), shape[-2:], mode="bicubic", align_corners=True)
+    return functional.interpolate(torch.tensor(coarse).to(slices), shape[-2:], mode="bicubic", align_corners=True)
 
 
 class Undersampled(RandomizableTransform):
@@ -55,11 +54,13 @@ class Undersampled(RandomizableTransform):
         if self.mask_seed is None:
             random, mask_seed = self.R, self.R.randint(2**31)
         else:  # the same phase for the same scan, whatever its name or format
-            random, mask_seed = np.random.RandomState([self.mask_seed, zlib.crc32(slices[0].numpy())]), self.mask_seed
+            content = zlib.crc32(slices[0].cpu().numpy())
+            random, mask_seed = np.random.RandomState([self.mask_seed, content]), self.mask_seed
         width, acceleration = slices.shape[-1], self.accelerations[random.randint(len(self.accelerations))]
-        mask = torch.from_numpy(prostate_mask(width, data["acquired_lines"].get(axis, width), acceleration, mask_seed))
+        acquired = data["acquired_lines"].get(axis, width)
+        mask = torch.from_numpy(prostate_mask(width, acquired, acceleration, mask_seed)).to(slices.device)
         if self.simulate_phase:
-            slices = torch.polar(slices, smooth_phase(slices.shape, random))
+            slices = torch.polar(slices, smooth_phase(slices, random))
         measured = keep_measured(slices, mask[None])
         image, measured, mask = (
             tensor.movedim((0, 3), (3, 1 + axis))
@@ -67,35 +68,6 @@ class Undersampled(RandomizableTransform):
         )
         image = MetaTensor(image.contiguous(), affine=data["image"].affine)
         return data | {"image": image, "mask": mask} | ({"measured": measured} if self.simulate_phase else {})
-
-
-class RandStripd(RandomizableTransform):
-    """Cuts "image" and "label" from one slice of "scan": `rows` full-width rows at a random pose, contrast and noise.
-
-    Aliasing runs along x, so such a strip is a whole task, and a handful of scans give endless new ones. The
-    strip is scaled as the paper's crop would be, to a peak of about one.
-    """
-
-    def __init__(self, *, rows: int, widths: tuple[int, int], degrees: float, gamma: float, noise: float) -> None:
-        super().__init__()
-        self.rows, self.widths, self.degrees, self.gamma, self.noise = rows, widths, degrees, gamma, noise
-
-    def __call__(self, data: Sample) -> Sample:
-        random, scan = self.R, data["scan"].as_tensor()
-        plane = scan[..., random.randint(scan.shape[-1])]
-        plane = (plane / plane.max().clamp_min(1e-30)).clamp_min(0) ** np.exp(random.uniform(-1, 1) * self.gamma)
-        width = 16 * random.randint(self.widths[0] // 16, self.widths[1] // 16 + 1)
-        # Near one source pixel per pixel, which keeps the texture and noise of a real scan.
-        step = np.exp(random.uniform(-0.1, 0.2)) * 2 / np.array(plane.shape[1:])
-        angle = np.radians(random.uniform(-1, 1) * self.degrees)
-        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * random.choice([-1, 1], 2)
-        pixels = np.stack(np.meshgrid(*(np.arange(n) - (n - 1) / 2 for n in (width, self.rows)), indexing="ij"), -1)
-        points = pixels @ turn.T * step + random.uniform(-1, 1, 2) * (0.1, 0.65)
-        grid = torch.tensor(points[None, ..., ::-1].copy()).float()
-        strip = functional.grid_sample(plane[None], grid, "bicubic", "reflection", align_corners=False)[0, ..., None]
-        noise = random.normal(0, random.uniform(0, self.noise), (2, *strip.shape)).astype(np.float32)
-        strip = MetaTensor(torch.hypot(strip + torch.from_numpy(noise[0]), torch.from_numpy(noise[1])))
-        return data | {"image": strip, "label": strip, "acquired_lines": {}, "phase_axis": 0}
 
 
 class RestoreUnitsd(Transform):

@@ -1,5 +1,6 @@
 """Datasets and loaders. A sample depends on the seed and its place in the run alone, so a resumed run repeats it."""
 
+import gc
 import hashlib
 import math
 import os
@@ -18,9 +19,9 @@ from torch.utils.data import DataLoader
 
 from mri_bundles.errors import input_error_behind
 from mri_bundles.io.files import atomic, stamp
+from mri_bundles.transforms.sample import Sample
 from mri_bundles.workflow.distributed import rank, world_size
 
-Sample = dict[str, Any]
 Draw = tuple[int, int]  # an item's index, and the seed of its random transforms
 
 
@@ -64,6 +65,19 @@ def _packed(value: Any) -> Any:
 
 def _unpacked(value: Any) -> Any:
     return MetaTensor(value[0], affine=value[1]) if isinstance(value, tuple) else value
+
+
+class Resident:
+    """Keeps the "scan" that `transforms` give for each case on `device`: for a few scans, and without workers."""
+
+    def __init__(self, *, transforms: Sequence[Any], device: torch.device) -> None:
+        self.transform, self.device = Compose(transforms), device
+        self.kept: dict[str, Sample] = {}
+
+    def __call__(self, item: Sample) -> Sample:
+        if (name := item["case"].name) not in self.kept:
+            self.kept[name] = item | {"scan": self.transform(item)["scan"].to(self.device)}
+        return self.kept[name]
 
 
 class Samples(Dataset):
@@ -124,4 +138,12 @@ def _loader(dataset: Samples, batches: Any, workers: int | None, device: torch.d
     on_gpu = device.type == "cuda"
     if workers is None:  # on a CPU the network already has every core
         workers = min(8, (os.cpu_count() or 1) // torch.cuda.device_count()) if on_gpu else 0
-    return DataLoader(dataset, batch_sampler=batches, collate_fn=list, num_workers=workers, pin_memory=on_gpu)
+    if on_gpu:  # an earlier run's graphs must not be freed in a forked worker, or while another is recorded
+        gc.collect()
+    pinned = on_gpu and workers > 0
+    return DataLoader(dataset, batch_sampler=batches, collate_fn=_listed, num_workers=workers, pin_memory=pinned)
+
+
+def _listed(batch: list[Sample | list[Sample]]) -> list[Sample]:
+    """As in MONAI, a transform may turn one item into several samples."""
+    return [sample for part in batch for sample in (part if isinstance(part, list) else [part])]

@@ -16,10 +16,10 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 from mri_bundles.errors import InputError, input_error_behind
+from mri_bundles.transforms.sample import Sample
 from mri_bundles.workflow.distributed import world_size
+from mri_bundles.workflow.replay import Replayed
 from mri_bundles.workflow.weights import Weights
-
-Sample = dict[str, Any]
 
 
 class CaseEvents(EventEnum):
@@ -53,8 +53,8 @@ def _stack(samples: Sequence[Sample], key: str, device: torch.device) -> Tensor:
 class Trainer(SupervisedTrainer):
     """Takes one optimiser step per batch, accumulating `micro_batch_size` samples at a time.
 
-    No network mixes the samples of a batch, so the step is exactly the whole batch's. The default is one sample on
-    a CPU, where that is also fastest, and four on a GPU. `device_transform` runs where the network does.
+    No network mixes the samples of a batch, so the step is exactly the whole batch's. The default is one sample,
+    which needs the least memory. `device_transform` runs where the network does.
     """
 
     def __init__(
@@ -77,7 +77,7 @@ class Trainer(SupervisedTrainer):
             device, max_epochs, train_data_loader, network, optimizer, loss_function, inferer=inferer, decollate=False
         )
         self.inputs, self.device_transform, self.max_gradient_norm = inputs, device_transform, max_gradient_norm
-        self.micro_batch_size = micro_batch_size or (1 if device.type == "cpu" else 4)
+        self.micro_batch_size = micro_batch_size or 1
         self.register_events(*TrainerEvents)
         self._register_handlers(train_handlers)
 
@@ -85,6 +85,7 @@ class Trainer(SupervisedTrainer):
         _refuse_no_scans(self.data_loader)
         self.fire_event(TrainerEvents.ABOUT_TO_START)
         self.replica = DistributedDataParallel(self.network) if world_size() > 1 else self.network
+        self.learn_from = Replayed(self._backpropagate, [self.replica, self.loss_function])  # type: ignore[list-item]
         self.data_loader.batch_sampler.first_epoch = self.state.epoch  # type: ignore[union-attr]
         if self.state.epoch < self.state.max_epochs:  # Ignite would start a finished run over
             super().run()
@@ -100,16 +101,13 @@ class Trainer(SupervisedTrainer):
         size = self.micro_batch_size
         parts = [run[start : start + size] for run in alike for start in range(0, len(run), size)]
         self.network.train()
-        self.optimizer.zero_grad()
+        self.optimizer.zero_grad(set_to_none=device.type == "cpu")  # a replay adds to the gradients that it recorded
         total = torch.zeros((), device=device)
         for part in parts:
             waiting = isinstance(self.replica, DistributedDataParallel) and part is not parts[-1]
             with self.replica.no_sync() if waiting else nullcontext():  # type: ignore[operator]
-                first, *others = (_stack(part, key, device) for key in self.inputs)
-                prediction = self.inferer(first, self.replica, *others)
-                loss = self.loss_function(prediction, _stack(part, "label", device)) * len(part) / len(samples)
-                loss.backward()
-            total += loss.detach()
+                share = torch.full((), len(part) / len(samples), device=device)
+                total += self.learn_from(*(_stack(part, key, device) for key in [*self.inputs, "label"]), share)
         norm = nn.utils.get_total_norm([weight.grad for weight in self.network.parameters() if weight.grad is not None])
         if not math.isfinite(norm + total):
             raise InputError(
@@ -120,6 +118,12 @@ class Trainer(SupervisedTrainer):
             nn.utils.clip_grads_with_norm_(self.network.parameters(), self.max_gradient_norm, norm)
         self.optimizer.step()
         return {"loss": float(total)}
+
+    def _backpropagate(self, *tensors: Tensor) -> Tensor:
+        first, *others, label, share = tensors
+        loss = self.loss_function(self.inferer(first, self.replica, *others), label) * share
+        loss.backward()
+        return loss.detach()
 
 
 class Evaluator(SupervisedEvaluator):
@@ -157,6 +161,7 @@ class Evaluator(SupervisedEvaluator):
         )
         self.inputs, self.device_transform, self.postprocessing = inputs, device_transform, postprocessing
         self.weights, self.loss_function, self.keep_going = weights, loss_function, keep_going
+        self.infer = Replayed(lambda first, *others: inferer(first, network, *others), [network])
         self.slices: list[Sample] = []
         self.failed: set[str] = set()
 
@@ -197,8 +202,7 @@ class Evaluator(SupervisedEvaluator):
     def _predict(self, sample: Sample) -> Sample:
         device = self.state.device
         with self.mode(self.network):
-            first, *others = (_stack([sample], key, device) for key in self.inputs)
-            prediction = self.inferer(first, self.network, *others)
+            prediction = self.infer(*(_stack([sample], key, device) for key in self.inputs))
             if self.loss_function:
                 sample = sample | {"loss": self.loss_function(prediction, _stack([sample], "label", device)).cpu()}
         if not prediction.sum().isfinite():

@@ -33,12 +33,14 @@ SWITCH = {"type": "boolean", "description": "true or false"}
 POSITIVE = {"type": "number", "exclusiveMinimum": 0, "description": "a number above 0"}
 FRACTION = {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1, "description": "between 0 and 1"}
 
-PATHS = {"bundle_root", "dataset_dir", "output_dir", "checkpoint", "cache_dir", "starter", "reconstructions"}
+_OPTIONAL_PATHS = ("bundle_root", "dataset_dir", "cache_dir", "starter", "reconstructions", "images")
+PATHS = {*_OPTIONAL_PATHS, "output_dir", "checkpoint"}
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(("bundle_root", "dataset_dir", "cache_dir", "starter", "reconstructions"), _optional(PATH)),
-    **dict.fromkeys(("output_dir", "checkpoint"), PATH),
+    **dict.fromkeys(PATHS, PATH),
+    **dict.fromkeys(_OPTIONAL_PATHS, _optional(PATH)),
     **dict.fromkeys(("resume", "overwrite", "undersample", "compress_coils", "save_images", "write_dicom"), SWITCH),
     **dict.fromkeys(("epochs", "batch_size", "val_interval", "acceleration", "channels", "coils"), _whole(1)),
+    **dict.fromkeys(("strips", "pixels"), _whole(1)),
     **dict.fromkeys(("patience", "steps_per_epoch", "micro_batch_size", "strip_rows"), _optional(_whole(1))),
     **dict.fromkeys(("seed", "mask_seed", "fold"), _whole(0)),
     "train_accelerations": _list(_whole(1), 1, 8),

@@ -1,0 +1,47 @@
+"""CUDA graphs. On a slice or a small volume, launching thousands of kernels takes longer than running them."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+EAGER_CALLS = 2  # cuDNN and cuFFT make their plans in these, and a shape that is rare is never recorded
+MOST_GRAPHS = 64
+MOST_VOXELS = 2**20  # beyond this the kernels outlast their launches, and a graph would only hold memory
+
+
+class Replayed:
+    """`function` of tensors, recorded once for each shape that recurs on a GPU, and replayed from then on.
+
+    A replay skips all Python, so it is used only where the `modules` that run are ours or PyTorch's.
+    """
+
+    def __init__(self, function: Callable[..., Tensor], modules: Sequence[nn.Module | None]) -> None:
+        self.function = function
+        parts = [part for module in modules if module for part in module.modules()]
+        self.safe = all(type(part).__module__.startswith(("mri_bundles.", "torch.nn.modules.")) for part in parts)
+        self.calls: Counter[tuple[torch.Size, ...]] = Counter()
+        self.graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        if not (self.safe and inputs[0].is_cuda and inputs[0][:, 0].numel() <= MOST_VOXELS):
+            return self.function(*inputs)
+        shapes = tuple(tensor.shape for tensor in inputs)
+        self.calls[shapes] += 1
+        if shapes not in self.graphs:
+            if self.calls[shapes] <= EAGER_CALLS or len(self.graphs) == MOST_GRAPHS:
+                return self.function(*inputs)
+            self.graphs[shapes] = self._record([tensor.clone() for tensor in inputs])
+        graph, slots, result = self.graphs[shapes]
+        for slot, tensor in zip(slots, inputs, strict=True):
+            slot.copy_(tensor)
+        graph.replay()
+        return result.clone()  # the graphs share their memory
+
+    def _record(self, slots: list[Tensor]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]:
+        pool = next((graph.pool() for graph, _, _ in self.graphs.values()), None)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool, capture_error_mode="thread_local"):  # the loader pins memory meanwhile
+            result = self.function(*slots)
+        return graph, slots, result
