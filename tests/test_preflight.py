@@ -3,11 +3,13 @@ import shutil
 
 import pytest
 import torch
+from monai.bundle import ConfigParser
 
 from mri_bundles.errors import InputError
 from mri_bundles.io.cases import read_cases
 from mri_bundles.io.volumes import read_volume, write_volume
 from mri_bundles.locations import bundle_folder
+from mri_bundles.workflow.launch import effective_config, starter_weights
 from runs import BRAIN, BUNDLES, DETECT, RECON, command, run, shell
 
 
@@ -23,6 +25,10 @@ from runs import BRAIN, BUNDLES, DETECT, RECON, command, run, shell
         ("inference naive", {"epochs": 3}, 'no setting "epochs"'),
         ("train", {"train#trainer#max_epoch": 3}, 'Did you mean "max_epochs"'),
         ("train", {"train#trainers": 3}, 'Did you mean "trainer"'),
+        ("train", {"trian#trainer#x": 1}, 'no setting "trian". Did you mean "train"'),
+        ("train", {"train::traner::x": 1}, 'Did you mean "trainer"'),
+        ("train", {"filters#7": 1}, 'no setting "7"'),
+        ("train", {"epochs#most": 1}, 'no setting "most"'),
         ("r8 inference", {}, "r8.json is an overlay"),
         ("evaluate train", {}, "evaluate.json is an overlay"),
         ("train r4 r8", {}, "alternatives"),
@@ -45,9 +51,10 @@ def test_a_mistake_stops_the_run_before_any_work(phantoms, tmp_path, configs, ov
 
 def test_a_users_overlay_is_checked_too(phantoms, tmp_path):
     mine = tmp_path / "mine.json"
-    mine.write_text(json.dumps({"acceleraton": 6}))
-    with pytest.raises(InputError, match="Did you mean"):
-        run(RECON, f"inference naive {mine}", phantoms[RECON], tmp_path)
+    for key in ("acceleraton", "evaluater#keep_going"):
+        mine.write_text(json.dumps({key: 6}))
+        with pytest.raises(InputError, match="Did you mean"):
+            run(RECON, f"inference naive {mine}", phantoms[RECON], tmp_path)
     mine.write_text(json.dumps({"acceleration": 6}))
     with pytest.raises(InputError, match=r"r8\.json would undo the `acceleration` of mine\.json"):
         run(RECON, f"inference {mine} r8 naive", phantoms[RECON], tmp_path)
@@ -122,3 +129,12 @@ def test_default_paths_follow_the_bundle_and_the_acceleration_from_any_folder(ph
     assert (copy / "models/unet_r8_quick.pt").exists()
     assert (copy / "outputs/unet_r8_quick/train/before_after.png").exists()
     assert list((copy / "outputs/unet_r8_quick/train/tensorboard").iterdir())
+
+
+def test_the_starter_is_where_the_config_says_as_monai_reads_it():
+    for overrides in ({}, {"starter": "$@bundle_root+'/mine.pt'"}, {"starter": "mine.pt"}, {"bundle_root": "copy"}):
+        config = effective_config(RECON, ["train", "consistent"], **overrides)
+        parser = ConfigParser(config | {"bundle_root": config["bundle_root"] or str(bundle_folder(RECON))})
+        assert str(starter_weights(RECON, config)) == parser.get_parsed_content("starter")
+    with pytest.raises(InputError, match="Give a path"):
+        starter_weights(RECON, {"starter": "@checkpoint"})

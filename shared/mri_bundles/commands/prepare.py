@@ -5,6 +5,9 @@ import shlex
 from collections import Counter
 from pathlib import Path
 
+from mri_bundles.io.formats import is_raw
+from mri_bundles.locations import BUNDLES_ROOT
+
 _MOST_PROBLEMS_SHOWN = 20
 
 
@@ -24,9 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from mri_bundles.io.raw import RAW_SUFFIXES
-    from mri_bundles.io.volumes import has_suffix
-    from mri_bundles.locations import BUNDLES_ROOT
     from mri_bundles.prepare.case_list import prepare
 
     cases, skipped = prepare(
@@ -37,7 +37,7 @@ def run(options: argparse.Namespace) -> None:
         seed=options.seed,
         overwrite=options.overwrite,
     )
-    raw = has_suffix(cases[0].image, RAW_SUFFIXES)
+    raw = is_raw(cases[0].image)
     patients = Counter({case.patient: case.split for case in cases}.values())
     print(
         f"{options.output / 'cases.csv'}: {len(cases)} case(s) of {patients.total()} patient(s), "

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Literal
 
 from mri_bundles.errors import InputError
+from mri_bundles.io.formats import RAW_SUFFIXES, has_suffix, is_raw, scan_name
 from mri_bundles.io.patients import name_patients, patient_in_file
-from mri_bundles.io.raw import RAW_SUFFIXES
 from mri_bundles.io.splits import deal
 from mri_bundles.io.tables import read_table, write_table
-from mri_bundles.io.volumes import by_name, has_suffix, scan_name, volumes_by_name
+from mri_bundles.io.volumes import by_name, volumes_by_name
 
 Kind = Literal["volume", "raw"]
 COLUMNS = ("case", "patient", "image", "label", "split", "fold", "acquired_lines", "source")
@@ -52,7 +52,7 @@ def read_cases(dataset_dir: Path | str, *, kind: Kind, seed: int = 0) -> list[Ca
     if not cases:
         formats = "fastMRI or ISMRMRD files" if kind == "raw" else "NIfTI, MetaImage, NRRD or DICOM scans"
         raise InputError(f"{path} has no {formats}. For scans in subfolders, run `mri-bundles prepare` on it first.")
-    if wrong := [case.image for case in cases if has_suffix(case.image, RAW_SUFFIXES) != (kind == "raw")]:
+    if wrong := [case.image for case in cases if is_raw(case.image) != (kind == "raw")]:
         needed = f"raw k-space ({', '.join(RAW_SUFFIXES)})" if kind == "raw" else "an image, but raw k-space"
         raise InputError(f"{wrong[0]} is not {needed}. Give it to the bundle for its kind of data.")
     _refuse_duplicates(path, cases)
@@ -110,7 +110,7 @@ def _scans(path: Path, kind: Kind) -> dict[str, Path]:
         return {scan_name(path): path}
     files = [file for file in sorted(path.iterdir()) if file.is_file() and not file.name.startswith(".")]
     if kind == "raw":
-        return by_name([file for file in files if has_suffix(file, RAW_SUFFIXES)])
+        return by_name([file for file in files if is_raw(file)])
     scans = volumes_by_name(path)
     if others := [file for file in files if file not in scans.values()]:
         from mri_bundles.io.dicom_series import find_series

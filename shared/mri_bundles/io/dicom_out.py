@@ -19,8 +19,8 @@ from mri_bundles.errors import InputError
 from mri_bundles.io.dicom import Frame, stack_frames
 from mri_bundles.io.dicom_series import quietly, read_header, series_at
 from mri_bundles.io.files import atomic
+from mri_bundles.io.formats import is_dicom
 from mri_bundles.io.geometry import LPS_TO_RAS, Volume
-from mri_bundles.io.volumes import is_dicom
 
 _MAKER = "mri-bundles"
 _RESEARCH = "RESEARCH ONLY"

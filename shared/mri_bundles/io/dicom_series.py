@@ -92,13 +92,18 @@ def find_series(files: Iterable[Path]) -> list[Series]:
     return [_describe(tuple(paths)) for paths in groups.values()]
 
 
+def series_files(path: Path) -> tuple[Path, ...]:
+    """The files of this file's series in its folder; none if it is no DICOM image."""
+    beside = filter(Path.is_file, path.parent.glob("[!.]*")) if (uid := _series_uid(path)) else ()
+    return tuple(sorted(file for file in beside if _series_uid(file) == uid))
+
+
 def series_at(path: Path) -> Series:
     """The series that a file belongs to in its folder, or a folder's only series or only axial T2W series."""
     if path.is_file():
-        if not (uid := _series_uid(path)):
+        if not (files := series_files(path)):
             raise InputError(f"{path} is not a DICOM, NIfTI, MetaImage or NRRD image.")
-        beside = (file for file in path.parent.glob("[!.]*") if file.is_file())
-        return _describe(tuple(sorted(file for file in beside if _series_uid(file) == uid)))
+        return _describe(files)
     found = find_series(visible_files(path))
     if not found:
         raise InputError(f"{path} holds no DICOM images.")

@@ -7,12 +7,14 @@ import numpy as np
 import SimpleITK as sitk
 from isal import isal_zlib
 
+from mri_bundles.io.detached import data_files, header_of
+from mri_bundles.io.formats import META_IMAGE_SUFFIXES, has_suffix
 from mri_bundles.io.geometry import LPS_TO_RAS, Volume, checked_shape
 
 
 def read_itk(path: Path) -> Volume:
     reader = sitk.ImageFileReader()
-    meta_image = path.suffix.lower() in (".mha", ".mhd")
+    meta_image = has_suffix(path, META_IMAGE_SUFFIXES)
     reader.SetImageIO("MetaImageIO" if meta_image else "NrrdImageIO")
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
@@ -38,15 +40,14 @@ def write_itk(path: Path, array: np.ndarray, affine: np.ndarray) -> None:
 
 def _test_compressed_voxels(path: Path) -> None:
     """Where inflating a MetaImage fails, ITK returns whatever it has, without an error."""
-    with path.open("rb") as file:
-        header = re.match(rb"(?s)(.*?)ElementDataFile\s*=\s*([^\n]*)\n?", file.read(2**20))
-    if not header or not re.search(rb"(?im)^CompressedData\s*=\s*T", header[1]):
+    header = header_of(path)
+    if not re.search(rb"(?im)^CompressedData\s*=\s*T", header):
         return
-    local = (name := header[2].strip().decode()).upper() == "LOCAL"
-    inflater = isal_zlib.decompressobj(32 + isal_zlib.MAX_WBITS)  # zlib or gzip
-    with (path if local else path.parent / name).open("rb") as file:
-        file.seek(header.end() if local else 0)
-        while not inflater.eof:
-            if not (block := file.read(2**15)):
-                raise EOFError
-            inflater.decompress(block)
+    for source in data_files(path) or [path]:
+        inflater = isal_zlib.decompressobj(32 + isal_zlib.MAX_WBITS)  # zlib or gzip
+        with source.open("rb") as file:
+            file.seek(len(header) if source == path else 0)
+            while not inflater.eof:
+                if not (block := file.read(2**15)):
+                    raise EOFError
+                inflater.decompress(block)

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import h5py
 
-from mri_bundles.io.raw import RAW_SUFFIXES
-from mri_bundles.io.volumes import has_suffix, is_dicom
+from mri_bundles.io.formats import is_dicom, is_raw
 
 # PI-CAI's <patient>_<study>, PROSTATEx's identifiers and BIDS's sub-<patient>.
 _PATIENT_IN_NAME = re.compile(r"(?i)(?<![a-z0-9])(1\d{4}(?=_1\d{6}(?!\d))|ProstateX-\d{4}|sub-[a-z0-9]+)")
@@ -20,7 +19,7 @@ def patient_in_name(name: str) -> str:
 
 def patient_in_file(path: Path) -> str:
     """The patient's identifier in a DICOM or raw header, or "". It is for grouping: never write it out."""
-    if has_suffix(path, RAW_SUFFIXES):
+    if is_raw(path):
         with suppress(OSError), h5py.File(path) as file:  # a damaged file is refused when it is read
             if "patient_id" in file.attrs:
                 return str(file.attrs["patient_id"])

@@ -15,7 +15,6 @@ from mri_bundles.io.fastmri import FastMriFile
 if TYPE_CHECKING:
     from mri_bundles.io.ismrmrd import IsmrmrdFile
 
-RAW_SUFFIXES = (".h5", ".hdf5", ".mrd")
 SMALLEST_MATRIX = 32  # the U-nets halve an image four times
 
 

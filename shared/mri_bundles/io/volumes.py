@@ -1,42 +1,27 @@
 """Scans and labels in any supported format. Each format's library is imported when a file needs it."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 
 from mri_bundles.errors import InputError
 from mri_bundles.io.files import atomic
+from mri_bundles.io.formats import ITK_SUFFIXES, NIFTI_SUFFIXES, VOLUME_SUFFIXES, has_suffix, is_dicom, scan_name
 from mri_bundles.io.geometry import Volume, fingerprint, from_axial, resample, to_axial
 
 __all__ = [
     "Volume",
     "fingerprint",
     "from_axial",
+    "is_dicom",
     "read_label",
     "read_volume",
     "resample",
+    "scan_name",
     "to_axial",
     "volumes_by_name",
     "write_volume",
 ]
-
-NIFTI_SUFFIXES = (".nii.gz", ".nii")
-VOLUME_SUFFIXES = (*NIFTI_SUFFIXES, ".mha", ".mhd", ".nrrd", ".nhdr")
-
-
-def has_suffix(path: Path, suffixes: tuple[str, ...]) -> bool:
-    return path.name.lower().endswith(suffixes) and not path.is_dir()
-
-
-def is_dicom(path: Path) -> bool:
-    """Whether `read_volume` takes this path for DICOM: a folder, or a file of no other known format."""
-    return not has_suffix(path, VOLUME_SUFFIXES)
-
-
-def scan_name(path: Path) -> str:
-    """A folder's name, or a file's name without its format's suffix."""
-    return path.name if path.is_dir() else re.sub(r"(?i)(\.nii\.gz|\.[a-z]\w*)$", "", path.name)
 
 
 def read_volume(path: Path) -> Volume:
@@ -52,15 +37,15 @@ def read_volume(path: Path) -> Volume:
             from mri_bundles.io.nifti import read_nifti
 
             volume = read_nifti(path)
-        elif is_dicom(path):
+        elif has_suffix(path, ITK_SUFFIXES):
+            from mri_bundles.io.itk import read_itk
+
+            volume = read_itk(path)
+        else:
             from mri_bundles.io.dicom import read_series
             from mri_bundles.io.dicom_series import series_at
 
             volume = read_series(series_at(path))
-        else:
-            from mri_bundles.io.itk import read_itk
-
-            volume = read_itk(path)
     except (InputError, ImportError, MemoryError):
         raise
     except PermissionError as error:
@@ -112,7 +97,7 @@ def volumes_by_name(folder: Path) -> dict[str, Path]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder.")
     found = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
-    scans = [path for path in found if not is_dicom(path)]
+    scans = [path for path in found if has_suffix(path, VOLUME_SUFFIXES)]
     for path in found:
         if path.is_dir():
             from mri_bundles.io.dicom_series import first_header

@@ -13,18 +13,11 @@ from mri_bundles.errors import InputError
 from mri_bundles.io.cases import Case, assign_splits, write_cases
 from mri_bundles.io.files import file_stem
 from mri_bundles.io.folders import visible_files
+from mri_bundles.io.formats import VOLUME_SUFFIXES, has_suffix, is_raw
 from mri_bundles.io.patients import name_patients
-from mri_bundles.io.raw import RAW_SUFFIXES, open_raw
+from mri_bundles.io.raw import open_raw
 from mri_bundles.io.tables import write_table
-from mri_bundles.io.volumes import (
-    VOLUME_SUFFIXES,
-    fingerprint,
-    has_suffix,
-    read_label,
-    read_volume,
-    to_axial,
-    write_volume,
-)
+from mri_bundles.io.volumes import fingerprint, read_label, read_volume, to_axial, write_volume
 from mri_bundles.prepare.file_scans import is_mask
 from mri_bundles.prepare.found import Scan, Skipped
 from mri_bundles.prepare.labels import labels_by_name, marksheet_centres, masks_of
@@ -101,7 +94,7 @@ def _sift(found: Iterable[Scan | Skipped], skipped: list[Skipped]) -> list[Scan]
 
 def _check(scan: Scan, masks: list[Path], output: Path) -> _Checked:
     case = Case(scan.case, "", scan.image)
-    if has_suffix(scan.image, RAW_SUFFIXES):
+    if is_raw(scan.image):
         raw = open_raw(scan.image)
         if raw.undersampled:
             raise InputError("It is undersampled, so it has no reference to train or score on. Give it to inference.")

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from mri_bundles.io.dicom_series import OTHER_SEQUENCE
+from mri_bundles.io.formats import scan_name
 from mri_bundles.io.patients import patient_in_name
-from mri_bundles.io.volumes import scan_name
 from mri_bundles.prepare.found import Scan, Skipped
 
 MASK_WORD = r"(?:label|mask|seg|segmentation|lesion|gland|tumou?r|anatomy|roi|annotation|delineation|empty)s?"

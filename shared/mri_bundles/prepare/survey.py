@@ -8,9 +8,8 @@ from pathlib import Path
 
 from mri_bundles.errors import InputError
 from mri_bundles.io.dicom_series import find_series
+from mri_bundles.io.formats import VOLUME_SUFFIXES, has_suffix, is_raw, scan_name
 from mri_bundles.io.patients import patient_in_file
-from mri_bundles.io.raw import RAW_SUFFIXES
-from mri_bundles.io.volumes import VOLUME_SUFFIXES, has_suffix, scan_name
 from mri_bundles.prepare.dicom_scans import dicom_scans
 from mri_bundles.prepare.file_scans import file_scans
 from mri_bundles.prepare.found import Scan, Skipped
@@ -18,7 +17,7 @@ from mri_bundles.prepare.found import Scan, Skipped
 
 def find_scans(root: Path, files: Sequence[Path]) -> Iterator[Scan | Skipped]:
     """Account for every file. A list serves one bundle, so of raw data and images the fewer are skipped."""
-    raw = [path for path in files if has_suffix(path, RAW_SUFFIXES)]
+    raw = [path for path in files if is_raw(path)]
     volumes = [path for path in files if has_suffix(path, VOLUME_SUFFIXES)]
     others = set(files).difference(raw, volumes)
     series = find_series(sorted(others))

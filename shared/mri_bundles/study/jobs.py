@@ -9,25 +9,17 @@ from typing import Any
 
 from mri_bundles.errors import InputError
 from mri_bundles.io.cases import Case
-from mri_bundles.io.volumes import has_suffix, is_dicom
+from mri_bundles.io.scan_files import scan_files
 from mri_bundles.study.ledger import Ledger, key_of
 from mri_bundles.study.settings import Model
+from mri_bundles.study.upgrade import EarlierHashes
 from mri_bundles.workflow.distributed import barrier, is_main, world_size
-from mri_bundles.workflow.launch import config_files, effective_config, run_bundle
-from mri_bundles.workflow.overlays import ORDER
+from mri_bundles.workflow.launch import checked_workflow, effective_config, run_bundle, starter_weights
+from mri_bundles.workflow.overlays import in_order
 
 # Keys that leave a result as it is, and those that only a training reads.
 INCIDENTAL = {"_desc_", "cache_dir", "device", "distributed", "workers"}
 TRAINING_ONLY = {"batch_size", "epochs", "learning_rate", "patience", "steps_per_epoch", "val_interval"}
-
-
-def scan_files(path: Path) -> list[Path]:
-    """A scan's path, with the files beside it that a detached header or one DICOM slice stands for."""
-    if has_suffix(path, (".mhd", ".nhdr")):
-        return sorted(file for file in path.parent.iterdir() if file.name.startswith(f"{path.stem}."))
-    if path.is_file() and is_dicom(path) and not has_suffix(path, (".h5", ".hdf5", ".mrd")):
-        return sorted(file for file in path.parent.iterdir() if file.is_file() and file.suffix == path.suffix)
-    return [path]
 
 
 @dataclass(frozen=True)
@@ -42,8 +34,7 @@ class Job:
     def configs(self, *leading: str) -> list[str]:
         """In the order that the bundles need, with the user's own files last."""
         names = [*leading, *self.model.overlays, *["multi_gpu_train"] * (world_size() > 1)]
-        places = {name: place for place, alternatives in enumerate(ORDER) for name in alternatives}
-        return sorted(dict.fromkeys(names), key=lambda name: places.get(name, len(ORDER)))
+        return in_order(dict.fromkeys(names))
 
     def settings(self, *leading: str) -> dict[str, Any]:
         config = effective_config(self.bundle, self.configs(*leading), **self.model.overrides, seed=self.seed)
@@ -51,20 +42,13 @@ class Job:
 
     def starter(self) -> list[Path]:
         """The weights that the model starts from, where it has any."""
-        if not (starter := self.settings("train").get("starter")):
-            return []
-        own = config_files(self.bundle, ["train"])[0].parents[1] / "models" / "starter.pt"
-        return [own if starter.startswith("$") else Path(starter)]
+        starter = starter_weights(self.bundle, self.settings("train"))
+        return [starter] if starter else []
 
     def check(self, *leading: str) -> None:
         """Put the configs through the bundle's own preflight."""
-        from monai.bundle import ConfigWorkflow
-
-        from mri_bundles.workflow.preflight import check_workflow
-
-        files = config_files(self.bundle, self.configs(*leading))
         try:
-            check_workflow(ConfigWorkflow(config_file=[str(file) for file in files], **self.model.overrides), files)
+            checked_workflow(self.bundle, self.configs(*leading), **self.model.overrides)
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
 
@@ -73,15 +57,15 @@ class Jobs:
     """Trains and evaluates into the `ledger`'s output folder. `before_work` runs once, ahead of the first due step."""
 
     def __init__(self, ledger: Ledger, before_work: Callable[[], object] = lambda: None) -> None:
-        self.ledger, self.before_work = ledger, before_work
+        self.ledger, self.before_work, self.hashes = ledger, before_work, EarlierHashes(ledger)
 
     def cases_key(self, cases: Iterable[Case], *, labels: bool) -> str:
         rows = []
         for case in cases:
-            files = scan_files(case.image) + (scan_files(case.label) if labels and case.label else [])
-            rows.append(
-                (case.name, case.patient, case.split, case.fold, case.acquired_lines, self.ledger.content(files))
-            )
+            scans = [case.image, case.label] if labels and case.label else [case.image]
+            content = self.hashes.content(scans, [file for scan in scans for file in scan_files(scan)])
+            rows.append((case.name, case.patient, case.split, case.fold, case.acquired_lines, content))
+        self.hashes.save()
         return key_of(rows)
 
     def train(self, job: Job, dataset: Path, cases_key: str, *, folds: int = 0) -> Path:

@@ -17,7 +17,9 @@ from monai.transforms import Compose
 from torch.utils.data import DataLoader
 
 from mri_bundles.errors import input_error_behind
+from mri_bundles.io.cases import Case
 from mri_bundles.io.files import atomic, stamp
+from mri_bundles.io.scan_files import scan_files
 from mri_bundles.workflow.distributed import rank, world_size
 
 Sample = dict[str, Any]
@@ -34,15 +36,19 @@ class Cached:
 
     def __init__(self, *, transforms: Sequence[Any], keys: Sequence[str], folder: str | None) -> None:
         self.transform, self.keys, self.folder = Compose(transforms), keys, folder
-        code = sorted(Path(__file__).parents[1].glob("[ikt]*/*.py"))  # io, kspace and transforms
+        package = Path(__file__).parents[1]
+        code = [file for part in ("io", "kspace", "transforms") for file in sorted((package / part).glob("*.py"))]
         _SettingsPickler(recipe := BytesIO()).dump((transforms, keys, [file.read_bytes() for file in code]))
         self.recipe = hashlib.sha256(recipe.getvalue()).digest()
+        self.files: dict[Case, list[Path]] = {}  # found once, since that can mean looking through a whole export
 
     def __call__(self, item: Sample) -> Sample:
         if self.folder is None:
             return self.transform(item)
         case = item["case"]
-        sources = [_files_behind(source) for source in (case.image, case.label) if source]
+        if case not in self.files:
+            self.files[case] = [file for scan in (case.image, case.label) if scan for file in scan_files(scan)]
+        sources = [stamp(file) for file in self.files[case]]
         name = hashlib.sha256(self.recipe + repr((case.image, case.acquired_lines, sources)).encode()).hexdigest()
         path = Path(self.folder) / f"{name[:32]}.pt"
         if not path.exists():
@@ -50,12 +56,6 @@ class Cached:
             with atomic(path) as partial:
                 torch.save({key: _packed(sample[key]) for key in self.keys if key in sample}, partial)
         return item | {key: _unpacked(value) for key, value in torch.load(path).items()}
-
-
-def _files_behind(source: Path) -> list[tuple[str, int, int]]:
-    """A header or one DICOM slice stands for files beside it too."""
-    whole = source.is_dir() or source.name.lower().endswith((".nii", ".nii.gz", ".mha", ".nrrd"))
-    return stamp(source if whole else source.parent)
 
 
 def _packed(value: Any) -> Any:

@@ -1,12 +1,18 @@
 """Running a bundle's configs from Python, exactly as `python -m monai.bundle run` does."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mri_bundles.errors import InputError, input_error_behind
+from mri_bundles.errors import InputError, unwrapped
 from mri_bundles.locations import bundle_folder
+
+if TYPE_CHECKING:
+    from monai.bundle import ConfigWorkflow
+
+_IN_BUNDLE = re.compile(r"""\$\s*@bundle_root\s*\+\s*(['"])/([^'"]+)\1""")
 
 
 def config_files(bundle: str | Path, configs: Sequence[str | Path]) -> list[Path]:
@@ -31,18 +37,32 @@ def effective_config(bundle: str | Path, configs: Sequence[str | Path], **overri
     return merged | _plain(overrides)
 
 
-def run_bundle(bundle: str | Path, configs: Sequence[str | Path], **overrides: Any) -> None:
-    """Run a base config and its overlays in this process. A user's mistake is raised as `InputError`."""
+def starter_weights(bundle: str | Path, config: dict[str, Any]) -> Path | None:
+    """Where an effective config's `starter` points. It is read, not evaluated, which would import MONAI."""
+    if not (starter := config.get("starter")):
+        return None
+    if inside := _IN_BUNDLE.fullmatch(starter):
+        return Path(config.get("bundle_root") or bundle_folder(bundle), inside[2])
+    if starter.startswith(("$", "@", "%")):
+        raise InputError(f"""starter is "{starter}". Give a path, or "$@bundle_root + '/models/FILE.pt'".""")
+    return Path(starter)
+
+
+def checked_workflow(bundle: str | Path, configs: Sequence[str | Path], **overrides: Any) -> "ConfigWorkflow":
+    """A base config and its overlays, put through the preflight and ready to run."""
     from monai.bundle import ConfigWorkflow
 
-    from mri_bundles.workflow.preflight import check_workflow
+    from mri_bundles.workflow.preflight import check_workflow, refuse_unknown_parents
 
-    files = config_files(bundle, configs)
-    workflow = ConfigWorkflow(config_file=[str(file) for file in files], **_plain(overrides))
-    try:
+    files, overrides = config_files(bundle, configs), _plain(overrides)
+    refuse_unknown_parents(files, overrides)
+    workflow = ConfigWorkflow(config_file=[str(file) for file in files], **overrides)
+    with unwrapped():
         check_workflow(workflow, files)
-        workflow.run()
-    except RuntimeError as error:
-        if cause := input_error_behind(error):
-            raise cause from None
-        raise
+    return workflow
+
+
+def run_bundle(bundle: str | Path, configs: Sequence[str | Path], **overrides: Any) -> None:
+    """Run a base config and its overlays in this process. A user's mistake is raised as `InputError`."""
+    with unwrapped():
+        checked_workflow(bundle, configs, **overrides).run()

@@ -1,5 +1,6 @@
 """Checks on the list of config files: later files win, so a wrong order loses an overlay in silence."""
 
+from collections.abc import Iterable
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,11 @@ _ADVICE = "The order is: train or inference, evaluate, acceleration, model, quic
 
 def is_ours(file: Path) -> bool:
     return file.stem in _PLACE
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Our configs as they must follow each other, and then the user's own files."""
+    return sorted(names, key=lambda name: _PLACE.get(name, len(ORDER)))
 
 
 def check_order(configs: dict[Path, dict[str, Any]]) -> None:

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
+from copy import deepcopy
 from difflib import get_close_matches
 from pathlib import Path
 from pydoc import locate
@@ -13,7 +14,8 @@ from types import TracebackType
 from typing import Any
 
 import torch
-from monai.bundle import ConfigComponent, ConfigParser, ConfigWorkflow
+from monai.bundle import ConfigComponent, ConfigParser, ConfigWorkflow, ReferenceResolver
+from monai.bundle.utils import merge_kv
 from monai.utils import ensure_tuple
 
 from mri_bundles.errors import InputError, input_error_behind
@@ -60,6 +62,22 @@ def check_workflow(workflow: ConfigWorkflow, files: Sequence[Path]) -> None:
         _begin(config["job"], {key: parser.get_parsed_content(key) for key in config if key in RULES})
 
 
+def refuse_unknown_parents(files: Sequence[Path], overrides: dict[str, Any]) -> None:
+    """MONAI meets `trian#trainer#x` with a KeyError while it builds a workflow, so this must come before that."""
+    configs = {file: ConfigParser.load_config_file(file) for file in files}
+    check_order(configs)
+    merged = ConfigParser({})
+    for key, value in (item for config in (*configs.values(), overrides) for item in config.items()):
+        try:
+            if not key.startswith("_meta_"):
+                merge_kv(merged, key, deepcopy(value))
+        except (KeyError, IndexError, TypeError, ValueError):
+            holder, names = merged.get(), ReferenceResolver.split_id(key.removeprefix("+"))
+            while len(names) > 1 and names[0] in _parts(holder):
+                holder = _parts(holder)[names.pop(0)]
+            raise _unknown(names[0], _parts(holder), f'For "{key}", the config') from None
+
+
 def _begin(job: str, settings: dict[str, Any]) -> None:
     device = choose_device(settings["device"])
     settings |= {"device": device, "precision": choose_precision(settings["precision"], device)}
@@ -97,12 +115,18 @@ def _refuse_unused_keys(config: dict[str, Any], declared: dict[str, Any]) -> Non
                     raise _unknown(part, declared[key], key)
 
 
+def _parts(config: Any) -> dict[str, Any]:
+    """What lies one level down in a config, by the name that an override gives it."""
+    if isinstance(config, list):
+        return {str(index): part for index, part in enumerate(config)}
+    return config if isinstance(config, dict) else {}
+
+
 def _components(config: Any) -> Iterator[dict[str, Any]]:
     if ConfigComponent.is_instantiable(config):
         yield config
-    if isinstance(config, dict | list):
-        for part in config.values() if isinstance(config, dict) else config:
-            yield from _components(part)
+    for part in _parts(config).values():
+        yield from _components(part)
 
 
 def _refuse_unknown_arguments(parser: ConfigParser, config: dict[str, Any]) -> None:
