@@ -1,22 +1,24 @@
 """The bundles as MONAI's own tools and the model zoo see them."""
 
 import hashlib
+import importlib.metadata
 import json
 import os
+import re
 import shutil
 import sys
-import sysconfig
 
+import h5py
 import monai.bundle
 import numpy as np
 import onnxruntime
 import pytest
 import torch
 import yaml
+from packaging.requirements import Requirement
 
 from mri_bundles.cli import main
 from mri_bundles.errors import InputError
-from mri_bundles.io.cases import read_cases
 from mri_bundles.io.volumes import read_volume
 from mri_bundles.locations import bundle_folder
 from mri_bundles.pack import pack
@@ -29,18 +31,8 @@ from runs import BRAIN, BUNDLES, DETECT, RECON, run, shell
 def packed(weights, tmp_path_factory):
     folder = tmp_path_factory.mktemp("packed")
     for bundle in BUNDLES:
-        main(
-            [
-                "pack",
-                bundle,
-                "--checkpoint",
-                str(weights[bundle]),
-                "--output",
-                str(folder),
-                "--url",
-                "https://example.org/w",
-            ]
-        )
+        options = ["--checkpoint", str(weights[bundle]), "--output", str(folder), "--url", "https://example.org/w"]
+        main(["pack", bundle, *options])
     return folder
 
 
@@ -93,26 +85,46 @@ def test_loaded_and_exported_networks_equal_the_trained_one(bundle, shape, packe
     np.testing.assert_allclose(session.run(None, {session.get_inputs()[0].name: batch.numpy()})[0], expected, atol=1e-3)
 
 
-def test_a_zip_runs_without_the_package_and_gives_the_checkouts_result(packed, phantoms, weights, tmp_path):
-    shutil.unpack_archive(packed / f"{RECON}.zip", tmp_path / "elsewhere")
-    scan = read_cases(phantoms[RECON], kind="volume")[0].image
-    # -S skips the .pth file through which the checkout is installed.
-    bare = {"env": os.environ | {"PYTHONPATH": sysconfig.get_path("purelib")}, "cwd": tmp_path}
-    assert shell([sys.executable, "-S", "-c", "import mri_bundles"], **bare).returncode
-    arguments = [
-        "--config_file",
-        f"elsewhere/{RECON}/configs/inference.json",
-        "--dataset_dir",
-        scan,
-        "--output_dir",
-        "zoo",
-    ]
-    result = shell([sys.executable, "-S", "-m", "monai.bundle", "run", *arguments], **bare)
+def link_packages(names, folder):
+    """Fill `folder` as pip would for these packages alone, with links to the installed ones."""
+    for name in names:
+        package = importlib.metadata.distribution(name)
+        parts = {file.parts[0] for file in package.files} - {"..", "__pycache__"}
+        if new := [part for part in parts if not (folder / part).exists()]:
+            for part in new:
+                (folder / part).symlink_to(package.locate_file(part))
+            needs = map(Requirement, package.requires or [])
+            link_packages([need.name for need in needs if not need.marker or need.marker.evaluate()], folder)
+
+
+def result_in(folder):
+    (path,) = [*folder.glob("*.h5"), *folder.glob("*.nii.gz")]
+    if path.suffix == ".gz":
+        return read_volume(path).array
+    with h5py.File(path) as file:
+        return file["reconstruction"][()]
+
+
+def test_all_zips_run_in_one_process_with_only_their_cards_packages(packed, phantoms, weights, tmp_path):
+    main(["simulate", "prostate", "--output", str(tmp_path / "dicom"), "--patients", "1", "--format", "dicom"])
+    script = "import importlib.util, runpy, sys\nassert not importlib.util.find_spec('mri_bundles')\n"
+    for bundle in BUNDLES:
+        shutil.unpack_archive(packed / f"{bundle}.zip", tmp_path / "else where")
+        scan = phantoms[BRAIN] / "brain000.h5" if bundle == BRAIN else tmp_path / "dicom"
+        options = {} if bundle == BRAIN else {"write_dicom": True}
+        run(bundle, "inference quick", scan, tmp_path / "checkout" / bundle, checkpoint=weights[bundle], **options)
+        options |= {"config_file": f"else where/{bundle}/configs/inference.json", "dataset_dir": scan}
+        arguments = ["run", f"--output_dir=zoo/{bundle}", *(f"--{key}={value}" for key, value in options.items())]
+        script += f"sys.argv[1:] = {arguments}; runpy.run_module('monai.bundle', run_name='__main__')\n"
+    cards = [(tmp_path / "else where" / bundle / "docs/README.md").read_text() for bundle in BUNDLES]
+    (site := tmp_path / "site").mkdir()
+    link_packages(set.intersection(*(set(re.findall(r"(\S+)==", card)) for card in cards)), site)
+    result = shell([sys.executable, "-S", "-c", script], env=os.environ | {"PYTHONPATH": str(site)}, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
-    run(RECON, "inference quick", scan, tmp_path / "checkout", checkpoint=weights[RECON])
-    assert (
-        read_volume(tmp_path / "zoo" / scan.name).array == read_volume(tmp_path / "checkout" / scan.name).array
-    ).all()
+    for bundle in BUNDLES:
+        theirs, ours = (tmp_path / place / bundle for place in ("zoo", "checkout"))
+        np.testing.assert_array_equal(result_in(theirs), result_in(ours))
+        assert sorted(path.name for path in theirs.rglob("*")) == sorted(path.name for path in ours.rglob("*"))
 
 
 @pytest.mark.parametrize("bundle", BUNDLES)

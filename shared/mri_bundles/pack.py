@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,21 @@ from mri_bundles.workflow.weights import Record, Weights, read_weights, save_wei
 Config = dict[str, Any]
 WEIGHTS = "$@bundle_root + '/models/model.pt'"
 _RUNTIME = ("kspace", "metrics", "io", "networks", "transforms", "handlers", "workflow")
+_CARD = """
+## This package
+
+Plain `configs/inference.json` runs `models/model.pt`. Its model's overlay is built in and the other models' are left
+out. The code is in this folder, so these commands replace the ones above:
+
+```sh
+pip install {pins}
+python -m monai.bundle run --config_file {bundle}/configs/inference.json --dataset_dir SCANS --output_dir results
+```
+
+| Setting | Value |
+|---|---|
+{table}
+"""
 
 
 def pack(
@@ -53,7 +69,8 @@ def pack(
         staged = Path(scratch) / source.name
         save_weights(staged / "models/model.pt", network.state_dict(), replace(record, seen=[]))
         _write_configs(source, staged / "configs", configs)
-        _write_documents(source, staged, record, trained_for, data_licence)
+        _write_card(source, staged, trained_for | {f"validation {key}": value for key, value in record.result.items()})
+        _write_licences(source, staged, record, data_licence)
         _copy_code(staged / "mri_bundles")
         _write_hashes(staged, url)
         archive = shutil.make_archive(str(staged), "zip", scratch, source.name)
@@ -92,7 +109,18 @@ def _write_configs(source: Path, folder: Path, configs: dict[str, Config]) -> No
     for name in ("logging.conf", "r4.json", "r8.json", "multi_gpu_train.json"):
         if (source / "configs" / name).exists():
             shutil.copyfile(source / "configs" / name, folder / name)
-    metadata, inference = effective_config(source, ["metadata"]), configs["inference"]
+    others = {"evaluate": effective_config(source, ["evaluate"]), "metadata": _metadata(source, configs["inference"])}
+    for name, config in (configs | others).items():
+        if "run" in config:  # MONAI puts the bundle's folder, and with it the code, on the path only for "run"
+            config = {key: value for key, value in config.items() if key != "initialize"} | {
+                "run": config["initialize"] + config["run"]
+            }
+        (folder / f"{name}.json").write_text(json.dumps(config, indent=2) + "\n")
+
+
+def _metadata(source: Path, inference: Config) -> Config:
+    """The bundle's metadata, with the input and output of the model that is packed."""
+    metadata = effective_config(source, ["metadata"])
     image = metadata["network_data_format"]["inputs"]["image"]
     image["spatial_shape"] = inference.get("crop", image["spatial_shape"])
     image["num_channels"] = inference.get("coils", 1)
@@ -105,26 +133,24 @@ def _write_configs(source: Path, folder: Path, configs: dict[str, Config]) -> No
     if inference["model"] == "ensemble":
         folds = range(inference["network_def"]["folds"])
         prediction |= {"num_channels": len(folds), "channel_def": {str(fold): f"lesion, fold {fold}" for fold in folds}}
-    for name, config in (configs | {"evaluate": effective_config(source, ["evaluate"]), "metadata": metadata}).items():
-        if "run" in config:  # MONAI puts the bundle's folder, and with it the code, on the path only for "run"
-            config = {key: value for key, value in config.items() if key != "initialize"} | {
-                "run": config["initialize"] + config["run"]
-            }
-        (folder / f"{name}.json").write_text(json.dumps(config, indent=2) + "\n")
+    return metadata
 
 
-def _write_documents(source: Path, folder: Path, record: Record, packed: Config, data_licence: Path | None) -> None:
-    (folder / "docs").mkdir()
-    shutil.copyfile(source / "LICENSE", folder / "LICENSE")
-    facts = packed | {f"validation {key}": value for key, value in record.result.items()}
-    table = "".join(f"| {key} | {value} |\n" for key, value in facts.items())
-    card = (source / "docs/README.md").read_text(encoding="utf-8")
-    card += (
-        "\n## This package\n\nPlain `configs/inference.json` runs `models/model.pt`. Its model's overlay "
-        f"is built in and the other models' are left out.\n\n| Setting | Value |\n|---|---|\n{table}"
+def _write_card(source: Path, folder: Path, facts: Config) -> None:
+    metadata = effective_config(source, ["metadata"])
+    versions = {"monai": "monai_version", "torch": "pytorch_version", "numpy": "numpy_version"}
+    pins = {name: metadata[key] for name, key in versions.items()} | metadata["required_packages_version"]
+    card = (source / "docs/README.md").read_text(encoding="utf-8") + _CARD.format(
+        bundle=source.name,
+        pins=" ".join(f"{name}=={release}" for name, release in pins.items()),
+        table="\n".join(f"| {key} | {value} |" for key, value in facts.items()),
     )
+    (folder / "docs").mkdir()
     (folder / "docs/README.md").write_text(card, encoding="utf-8")
 
+
+def _write_licences(source: Path, folder: Path, record: Record, data_licence: Path | None) -> None:
+    shutil.copyfile(source / "LICENSE", folder / "LICENSE")
     terms = [data_licence.read_bytes()] if data_licence else []
     starter = source / "models/starter.pt"
     public = set(read_weights(starter)[1].seen) if starter.exists() else set()
@@ -141,6 +167,10 @@ def _copy_code(folder: Path) -> None:
         shutil.copytree(package / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", "launch.py"))
     for name in ("__init__.py", "errors.py"):
         shutil.copyfile(package / name, folder / name)
+    # The code looks up its own release, to write it into DICOM results.
+    release = version("mri-bundles")
+    (info := folder.with_name(f"mri_bundles-{release}.dist-info")).mkdir()
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: mri-bundles\nVersion: {release}\n")
 
 
 def _write_hashes(folder: Path, url: str | None) -> None:

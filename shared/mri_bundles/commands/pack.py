@@ -1,5 +1,6 @@
 """`mri-bundles pack`."""
 
+import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -27,4 +28,5 @@ def run(options: Namespace) -> None:
         url=options.url,
     )
     print(f"packed {folder} and {folder}.zip; run it with")
-    print(f"  python -m monai.bundle run --config_file {folder}/configs/inference.json --dataset_dir SCANS")
+    config = shlex.quote(str(folder / "configs/inference.json"))
+    print(f"  python -m monai.bundle run --config_file {config} --dataset_dir SCANS")
