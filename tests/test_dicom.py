@@ -11,7 +11,7 @@ from mri_bundles.errors import InputError
 from mri_bundles.io.dicom_series import find_series
 from mri_bundles.io.folders import visible_files
 from mri_bundles.io.volumes import read_volume, to_axial
-from scans import AXIAL, SAGITTAL, affine_of, enhanced, save, slices, voxels
+from scans import AXIAL, SAGITTAL, affine_of, enhanced, item, save, slices, voxels
 
 ARRAY = voxels()
 
@@ -105,11 +105,56 @@ def test_a_missing_or_duplicated_slice_is_refused(tmp_path, kept, cause):
 
 
 @pytest.mark.parametrize(
+    ("attributes", "sound"),
+    [
+        ({"ImagesInAcquisition": 6}, False),
+        ({"ImagesInAcquisition": 5}, True),
+        ({"ImagesInAcquisition": 1}, True),
+        ({"ImagesInAcquisition": 20}, True),  # four series from one acquisition
+        ({"ImagesInAcquisition": 6, "MRAcquisitionType": "3D"}, True),
+        ({"ImagesInAcquisition": 6, "ImageType": ["DERIVED", "SECONDARY"]}, True),
+        ({"InstanceNumber": 40}, True),
+        ({"SpacingBetweenSlices": 0.3, "SliceThickness": 2.7}, True),
+        ({"EchoTime": [100, 200]}, True),
+    ],
+)
+def test_a_stack_without_gaps_is_refused_only_where_its_headers_count_more(tmp_path, attributes, sound):
+    save(tmp_path, slices(ARRAY, **{"MRAcquisitionType": "2D"} | attributes))
+    if sound:
+        assert_is_the_scan(read_volume(tmp_path))
+    else:
+        with pytest.raises(InputError, match="missing at an end, since it has 5 of the 6 images"):
+            read_volume(tmp_path)
+
+
+@pytest.mark.parametrize(("lost", "cause"), [(0, "begins at position 3"), (2, "2 of its 3 files")])
+def test_a_concatenation_is_read_whole_or_refused(tmp_path, lost, cause):
+    orders = [[0, 1], [2, 3], [4]]
+    parts = [enhanced(ARRAY, order) for order in orders]
+    for part, order in zip(parts, orders, strict=True):
+        part.SeriesInstanceUID, part.InConcatenationTotalNumber = parts[0].SeriesInstanceUID, 3
+        for groups, index in zip(part.PerFrameFunctionalGroupsSequence, order, strict=True):
+            groups.FrameContentSequence = [item(StackID="1", InStackPositionNumber=index + 1)]
+    files = save(tmp_path, parts)
+    assert_is_the_scan(read_volume(tmp_path))
+    files[lost].unlink()
+    with pytest.raises(InputError, match=cause):
+        read_volume(tmp_path)
+
+
+def test_words_and_commas_in_place_of_numbers_stop_no_search(tmp_path):
+    for file in save(tmp_path, slices(ARRAY, SeriesNumber=77777777, EchoTime="100.5")):
+        file.write_bytes(file.read_bytes().replace(b"77777777", b"REDACTED").replace(b"100.5", b"100,5"))
+    assert [(series.number, series.unsuitable) for series in find_series(visible_files(tmp_path))] == [(0, "")]
+
+
+@pytest.mark.parametrize(
     ("changes", "cause"),
     [
         ({"Rows": 65535, "Columns": 65535}, "over the limit"),
         ({"NumberOfFrames": 2**31 - 1}, "over the limit"),
         ({"NumberOfFrames": 2}, "no position"),
+        ({"PhotometricInterpretation": "MONOCHROME1"}, "not brightness"),
         ({"ImagePositionPatient": None}, "no ImagePositionPatient"),
         ({"ImageOrientationPatient": [0, 1, 0, 0, 0, -1]}, "differ in size or orientation"),
         ({"ImagePositionPatient": (np.array([-10, 20, 5]) + AXIAL[:, 2] * 12.9).round(4).tolist()}, "unevenly"),
@@ -144,6 +189,7 @@ def mixed(tmp_path):
     save(tmp_path, slices(voxels(2), SeriesNumber=1, SeriesDescription="t2_localizer"))
     save(tmp_path, slices(voxels(3), SeriesNumber=7, SeriesDescription="", ScanningSequence="EP"))
     save(tmp_path, slices(voxels(4), SeriesNumber=8, SeriesDescription="", EchoTime=10, RepetitionTime=600))
+    save(tmp_path, slices(voxels(6), SeriesNumber=5, ImageType=["ORIGINAL", "PRIMARY", "P"]))
     return tmp_path
 
 

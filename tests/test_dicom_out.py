@@ -15,9 +15,37 @@ from scans import affine_of, enhanced, lesion, save, slices, voxels
 LESIONS = lesion() + 2 * lesion(at=(15, 3, 4))
 
 
-@pytest.fixture(params=["classic", "enhanced"])
+def untidy():
+    """As scanners and anonymisers leave a series: placeholders, a signed spacing, and cosines that are rounded."""
+    with pydicom.config.disable_value_validation():
+        images = slices(voxels(), PatientSex="U", PatientBirthDate="00000000", SpacingBetweenSlices=-3)
+    images[2].ImageOrientationPatient = [round(value, 4) for value in images[2].ImageOrientationPatient]
+    for image in images:
+        del image.SliceThickness
+    return images
+
+
+def per_frame():
+    """An enhanced file that repeats its geometry for each frame."""
+    image = enhanced(voxels(), [3, 0, 4, 1, 2])
+    for keyword in ("PixelMeasuresSequence", "PlaneOrientationSequence"):
+        element = image.SharedFunctionalGroupsSequence[0].pop(keyword)
+        for groups in image.PerFrameFunctionalGroupsSequence:
+            groups.add(element)
+    return [image]
+
+
+SOURCES = {
+    "classic": lambda: slices(voxels()),
+    "enhanced": lambda: [enhanced(voxels(), [3, 0, 4, 1, 2])],
+    "untidy": untidy,
+    "per frame": per_frame,
+}
+
+
+@pytest.fixture(params=SOURCES)
 def source(request, tmp_path):
-    save(tmp_path / "source", slices(voxels()) if request.param == "classic" else [enhanced(voxels(), [3, 0, 4, 1, 2])])
+    save(tmp_path / "source", SOURCES[request.param]())
     return tmp_path / "source"
 
 
@@ -93,6 +121,12 @@ def test_dciodvfy_finds_no_error_in_results_for_real_scans(real_data, tmp_path, 
     assert dciodvfy_errors(tmp_path / "seg.dcm") == set()
     np.testing.assert_array_equal(read_volume(tmp_path / "out").array, scan.array)
     assert pydicom.dcmread(tmp_path / "seg.dcm").pixel_array.sum() == mask.sum()
+
+
+def test_a_derived_series_still_says_that_its_source_was_compressed_with_loss(tmp_path):
+    save(tmp_path / "source", slices(voxels(), LossyImageCompression="01"))
+    write_derived_series(tmp_path / "out", voxels(1), tmp_path / "source", "R4")
+    assert pydicom.dcmread(tmp_path / "out/0001.dcm").LossyImageCompression == "01"
 
 
 def test_a_source_that_is_not_dicom_is_refused(tmp_path):

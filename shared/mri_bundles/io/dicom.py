@@ -11,7 +11,8 @@ from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.pixels import pixel_array
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.dicom_series import Series, frame_value, quietly, read_header
+from mri_bundles.io.dicom_header import first_number, frame_value, numbers, quietly, read_header
+from mri_bundles.io.dicom_series import Series
 from mri_bundles.io.geometry import LPS_TO_RAS, Volume, checked_shape
 
 _PIXEL_GROUP = slice(0x00280002, 0x00280104)  # from Samples per Pixel to Pixel Representation
@@ -28,8 +29,12 @@ class Frame:
     def value(self, group: str, keyword: str) -> Any:
         return frame_value(self.header, self.index, group, keyword)
 
+    def measure(self, keyword: str) -> float:
+        """A length in millimetres, or 0 where it is unknown."""
+        return abs(first_number(self.value("PixelMeasuresSequence", keyword)))
+
     def numbers(self, group: str, keyword: str, count: int) -> np.ndarray:
-        values = np.array(self.value(group, keyword) or [], float)
+        values = numbers(self.value(group, keyword))
         if values.shape != (count,):
             raise InputError(f"{self.path} has no {keyword}, so its place is unknown. Export the original series.")
         return values
@@ -69,7 +74,26 @@ def stack_frames(series: Series) -> tuple[list[Frame], np.ndarray]:
     # Pixel Spacing gives the distance between rows first, which is the step along a column.
     affine[:3, 0], affine[:3, 1] = cosines[0, :3] * spacings[0, 1], cosines[0, 3:] * spacings[0, 0]
     affine[:3, 2], affine[:3, 3] = _slice_step(where, frames, positions, normal), positions[0]
+    if proof := _missing_end(frames):
+        raise InputError(f"{where}: slices are missing at an end, since {proof}. Export the whole series again.")
     return frames, LPS_TO_RAS @ affine
+
+
+def _missing_end(frames: list[Frame]) -> str:
+    """How the headers show that a stack without gaps is still incomplete. Instance numbers may start anywhere."""
+    header, files = frames[0].header, len({frame.path for frame in frames})
+    first = min(first_number(frame.value("FrameContentSequence", "InStackPositionNumber")) for frame in frames)
+    if first > 1:
+        return f"its stack begins at position {first:.0f}"
+    if (parts := first_number(header.get("InConcatenationTotalNumber"))) > files:
+        return f"it has {files} of its {parts:.0f} files"
+    # A derived series inherits its source's count, and a 3D one may drop its outer slices. One acquisition can also
+    # fill several series of one length, as with water and fat.
+    counted = "ORIGINAL" in (header.get("ImageType") or "") and header.get("MRAcquisitionType") == "2D"
+    images = first_number(header.get("ImagesInAcquisition"))
+    if counted and images > len(frames) and images % len(frames):
+        return f"it has {len(frames)} of the {images:.0f} images that were acquired"
+    return ""
 
 
 def _slice_step(where: str, frames: list[Frame], positions: np.ndarray, normal: np.ndarray) -> np.ndarray:
@@ -77,7 +101,8 @@ def _slice_step(where: str, frames: list[Frame], positions: np.ndarray, normal: 
     if gaps.min() < 0.01:
         first, second = (frame.path.name for frame in frames[gaps.argmin() :][:2])
         raise InputError(f"{where}: a slice is duplicated, in {first} and {second}. Keep one image per position.")
-    stated = abs(float(frames[0].value("PixelMeasuresSequence", "SpacingBetweenSlices") or np.inf))
+    # Some scanners state the space between slices, where the standard means the distance between their centres.
+    stated = max(frames[0].measure("SpacingBetweenSlices") or np.inf, frames[0].measure("SliceThickness"))
     if gaps.max() > 1.5 * (usual := min(gaps.min(), stated)):
         raise InputError(
             f"{where}: a slice is missing after {frames[gaps.argmax()].path.name} "
@@ -105,6 +130,8 @@ def _voxels(frames: list[Frame]) -> np.ndarray:
 def _decode(path: Path) -> np.ndarray:
     """A file's stored values, (frame, row, column)."""
     dataset = pydicom.dcmread(path, force=True)
+    if (kind := dataset.get("PhotometricInterpretation")) in ("MONOCHROME1", "PALETTE COLOR"):
+        raise InputError(f"{path} is stored as {kind}, so its values are not brightness. Export it as MONOCHROME2.")
     syntax = dataset.file_meta.setdefault("TransferSyntaxUID", _native_syntax(dataset)).value
     pixels = _decompress(dataset) if syntax.is_compressed else pixel_array(dataset)
     return pixels.reshape(-1, dataset.Rows, dataset.Columns)

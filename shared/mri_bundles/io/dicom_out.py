@@ -13,11 +13,12 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
-from pydicom.valuerep import format_number_as_ds
+from pydicom.valuerep import DA, TM, format_number_as_ds
 
 from mri_bundles.errors import InputError
 from mri_bundles.io.dicom import Frame, stack_frames
-from mri_bundles.io.dicom_series import quietly, read_header, series_at
+from mri_bundles.io.dicom_header import first_number, quietly, read_header
+from mri_bundles.io.dicom_series import series_at
 from mri_bundles.io.files import atomic
 from mri_bundles.io.formats import is_dicom
 from mri_bundles.io.geometry import LPS_TO_RAS, Volume
@@ -33,7 +34,8 @@ _MR = "PatientPosition ScanOptions MRAcquisitionType RepetitionTime EchoTime Ech
 _KEPT_IF_PRESENT = (
     "SpecificCharacterSet IssuerOfPatientID PatientIdentityRemoved DeidentificationMethod "
     "DeidentificationMethodCodeSequence StudyInstanceUID StudyDescription FrameOfReferenceUID BodyPartExamined "
-    "ScanningSequence SequenceVariant InversionTime MagneticFieldStrength"
+    "Laterality ScanningSequence SequenceVariant InversionTime TriggerTime MagneticFieldStrength "
+    "LossyImageCompression LossyImageCompressionRatio LossyImageCompressionMethod"
 )
 
 
@@ -45,8 +47,8 @@ def write_derived_series(folder: Path, array: np.ndarray, source: Path, descript
         for keyword in f"{_PATIENT_AND_STUDY} {_MR} {_KEPT_IF_PRESENT}".split():
             if keyword in original:
                 header[keyword] = original[keyword]
-        header.SliceThickness = frames[0].value("PixelMeasuresSequence", "SliceThickness")
-        header.SeriesNumber = int(original.get("SeriesNumber") or 0) % 100_000 + 1000
+        header.SliceThickness = frames[0].measure("SliceThickness") or None
+        header.SeriesNumber = _series_number(original, 1000)
         header.SeriesDescription = _plain_text(f"{_RESEARCH} {description}")
         header.DerivationDescription = header.ImageComments = "Research output, not for diagnosis"
         header.SeriesDate, header.SeriesTime = datetime.now().strftime("%Y%m%d %H%M%S").split()
@@ -69,7 +71,7 @@ def write_series(folder: Path, volume: Volume, header: Dataset, sources: Sequenc
     image.ImageType = ["DERIVED", "SECONDARY", "OTHER"]
     image.Manufacturer, image.SoftwareVersions = _MAKER, version(_MAKER)
     lps, spacing = LPS_TO_RAS @ volume.affine, volume.spacing
-    image.ImageOrientationPatient = _decimals((lps[:3, :2] / spacing[:2]).T.ravel())
+    image.ImageOrientationPatient = _orientation(volume.affine)
     image.PixelSpacing = _decimals(spacing[1::-1])
     image.WindowCenter, image.WindowWidth = _window(volume.array)
     stored = _stored_values(volume.array, image)
@@ -109,12 +111,11 @@ def write_lesion_segmentation(
         for number, name in enumerate(names or ["No lesion found"], 1)
     ]
     with quietly():
-        frames, _ = _source_frames(source, labelled_array)
+        frames, affine = _source_frames(source, labelled_array)
         images = list({frame.path: frame.header for frame in frames}.values())
-        if 1 < len(images) < len(frames):
+        if len(images) > 1 and "PerFrameFunctionalGroupsSequence" in images[0]:
             raise InputError(f"{source} spreads its frames over several multi-frame files. Export it as one.")
-        for keyword in _PATIENT_AND_STUDY.split():
-            images[0].setdefault(keyword, None)
+        _state_geometry_once(frames, affine)
         in_file_order = np.argsort([frame.index for frame in frames], kind="stable")
         segmentation = highdicom.seg.Segmentation(
             images,
@@ -122,7 +123,7 @@ def write_lesion_segmentation(
             "BINARY",
             segments,
             series_instance_uid=uid.generate_uid(None),
-            series_number=int(images[0].get("SeriesNumber") or 0) % 100_000 + 2000,
+            series_number=_series_number(images[0], 2000),
             sop_instance_uid=uid.generate_uid(None),
             instance_number=1,
             manufacturer=_MAKER,
@@ -147,7 +148,48 @@ def _source_frames(source: Path, array: np.ndarray) -> tuple[list[Frame], np.nda
         raise ValueError(f"An array of shape {array.shape} is not on the grid of {source}.")
     if missing := [keyword for keyword in ("StudyInstanceUID", "FrameOfReferenceUID") if not header.get(keyword)]:
         raise InputError(f"{source} has no {missing[0]}, which ties a result to it. Export it with its UIDs.")
+    _mend_patient_and_study(header)
     return frames, affine
+
+
+def _mend_patient_and_study(header: Dataset) -> None:
+    """Leave empty, as the standard allows, what is absent or what an anonymiser has filled with no valid value."""
+    for keyword in _PATIENT_AND_STUDY.split():
+        header.setdefault(keyword, None)
+    if header.PatientSex not in ("M", "F", "O"):
+        header.PatientSex = None
+    for keyword, parse in (("PatientBirthDate", DA), ("StudyDate", DA), ("StudyTime", TM)):
+        try:
+            parse(header.get(keyword))
+        except ValueError:
+            header[keyword].clear()
+
+
+def _state_geometry_once(frames: list[Frame], affine: np.ndarray) -> None:
+    """highdicom copies one exact orientation and spacing, which it seeks in a multi-frame file's shared group."""
+    spacing = np.linalg.norm(affine[:3, :2], axis=0)
+    step = abs(np.linalg.det(affine)) / spacing.prod()  # along the normal
+    plane, measures = Dataset(), Dataset()
+    plane.ImageOrientationPatient, measures.PixelSpacing = _orientation(affine), _decimals(spacing[::-1])
+    thickness = frames[0].measure("SliceThickness") or step
+    measures.SliceThickness, measures.SpacingBetweenSlices = _decimals(np.array([thickness, step]))
+    for frame in frames:
+        if "PerFrameFunctionalGroupsSequence" in frame.header:
+            shared = (frame.header.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
+            shared.PlaneOrientationSequence, shared.PixelMeasuresSequence = [plane], [measures]
+            frame.header.SharedFunctionalGroupsSequence = [shared]
+        else:
+            frame.header.update(plane)
+            frame.header.update(measures)
+
+
+def _series_number(source: Dataset, offset: int) -> int:
+    return int(first_number(source.get("SeriesNumber"))) % 100_000 + offset
+
+
+def _orientation(affine: np.ndarray) -> list[str]:
+    steps = (LPS_TO_RAS @ affine)[:3, :2]
+    return _decimals((steps / np.linalg.norm(steps, axis=0)).T.ravel())
 
 
 def _stored_values(array: np.ndarray, image: Dataset) -> np.ndarray:

@@ -2,19 +2,16 @@
 
 import os
 import re
-import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pydicom
 from pydicom import Dataset
 
 from mri_bundles.errors import InputError
+from mri_bundles.io.dicom_header import first_number, frame_value, numbers, patient_key, quietly, read_header
 from mri_bundles.io.folders import visible_files
 
 OTHER_SEQUENCE = re.compile(
@@ -22,21 +19,7 @@ OTHER_SEQUENCE = re.compile(
     r"|(?<![a-z])(loc|dwi|diff|adc|hbv|bval|dce|ep2d|trace|t1w?(?!\d))(?![a-z])",
     re.IGNORECASE,
 )
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """pydicom warns of values that break the standard by quoting them, and they can be a patient's."""
-    with warnings.catch_warnings(action="ignore"), pydicom.config.disable_value_validation():
-        yield
-
-
-def frame_value(header: Dataset, frame: int, group: str, keyword: str) -> Any:
-    """An attribute of one frame: from its own functional group, the shared one, or a classic file's top level."""
-    for holder, index in (("PerFrameFunctionalGroupsSequence", frame), ("SharedFunctionalGroupsSequence", 0)):
-        if header.get(holder) and (items := header[holder][index].get(group)) and keyword in items[0]:
-            return items[0].get(keyword)
-    return header.get(keyword)
+_COMPLEX_PARTS = {"PHASE", "REAL", "IMAGINARY", "PHASE MAP", "P"}  # the standard's words, and the makers' letter
 
 
 @dataclass(frozen=True)
@@ -53,34 +36,6 @@ class Series:
 
     def __repr__(self) -> str:
         return f"series {self.number} ({self.description or 'no description'})"
-
-
-def read_header(path: Path) -> Dataset | None:
-    """The header of a DICOM image, or None for any other file."""
-    with path.open("rb") as file:
-        start = file.read(132)
-        # Old archives leave out the preamble and begin with group 0002 or 0008.
-        if start[128:] != b"DICM" and start[:2] not in (b"\x02\x00", b"\x08\x00"):
-            return None
-        file.seek(0)
-        try:
-            with quietly():
-                header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-                # An MR image that is cut short stays in its series, to be refused there.
-                image = "Rows" in header or header.get("SOPClassUID") == pydicom.uid.MRImageStorage
-                return header if image and header.get("SeriesInstanceUID") else None
-        except Exception:  # a damaged header is a stray file; a gap that it leaves in a series is refused later
-            return None
-
-
-def first_header(path: Path) -> Dataset | None:
-    """The header of the file, or of the first DICOM image under the folder."""
-    return next(filter(None, map(read_header, visible_files(path))), None)
-
-
-def patient_key(header: Dataset) -> str:
-    with quietly():
-        return str(header.get("PatientID") or header.get("PatientName") or "").strip()
 
 
 def find_series(files: Iterable[Path]) -> list[Series]:
@@ -137,7 +92,7 @@ def _describe(files: tuple[Path, ...]) -> Series:
             files,
             patient=patient_key(header),
             study=f"{header.get('StudyDate', '')} {header.get('StudyInstanceUID', '')}",
-            number=int(header.get("SeriesNumber") or 0),
+            number=int(first_number(header.get("SeriesNumber"))),
             description=description,
             centre=str(header.get("InstitutionName") or ""),
             unsuitable=_unsuitable(header, description),
@@ -145,15 +100,18 @@ def _describe(files: tuple[Path, ...]) -> Series:
 
 
 def _unsuitable(header: Dataset, description: str) -> str:
-    cosines = frame_value(header, 0, "PlaneOrientationSequence", "ImageOrientationPatient")
-    if header.get("Modality", "MR") != "MR" or not cosines or len(cosines) != 6:
+    cosines = numbers(frame_value(header, 0, "PlaneOrientationSequence", "ImageOrientationPatient"))
+    if header.get("Modality", "MR") != "MR" or len(cosines) != 6:
         return "not an MR slice stack"
-    echo = frame_value(header, 0, "MREchoSequence", "EffectiveEchoTime") or header.get("EchoTime")
-    repetition = frame_value(header, 0, "MRTimingAndRelatedParametersSequence", "RepetitionTime")
+    component = frame_value(header, 0, "MRImageFrameTypeSequence", "ComplexImageComponent")
+    if _COMPLEX_PARTS.intersection([component, *np.ravel(header.get("ImageType"))]):
+        return "not a magnitude image"
+    echo = first_number(frame_value(header, 0, "MREchoSequence", "EffectiveEchoTime") or header.get("EchoTime"))
+    repetition = first_number(frame_value(header, 0, "MRTimingAndRelatedParametersSequence", "RepetitionTime"))
     echo_planar = "EP" in (header.get("ScanningSequence") or "") or header.get("EchoPlanarPulseSequence") == "YES"
     kinds = f"{description} {header.get('ImageType', '')} {header.get('AcquisitionContrast', '')}"
     t2 = echo >= 60 and repetition >= 1000 if echo and repetition else "t2" in kinds.lower()  # times in milliseconds
     if not t2 or echo_planar or OTHER_SEQUENCE.search(kinds):
         return "not a T2W scan"
-    normal = np.cross(*np.reshape(np.array(cosines, float), (2, 3)))
+    normal = np.cross(*cosines.reshape(2, 3))
     return "" if np.abs(normal).argmax() == 2 else "not axial"

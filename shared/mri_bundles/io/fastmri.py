@@ -27,13 +27,19 @@ class FastMriFile:
         check_size(*kspace.shape)
         self.shape: tuple[int, int, int, int] = kspace.shape
         self.path, self.dtype = path, kspace.dtype
-        self.offset = kspace.id.get_offset()  # None where the data is chunked or compressed
+        self.offset = kspace.id.get_offset() if kspace.file == file else None  # None too if chunked or compressed
         self.header: Header | None = parse_header(file["ismrmrd_header"][()]) if "ismrmrd_header" in file else None
-        self.target_size: tuple[int, int] | None = None
-        if (target := file.get("reconstruction_rss")) is not None:
+        readout, width = self.shape[2:]
+        rows, columns = self.header.reconstructed if self.header else (readout, width)
+        if columns > width:  # fastMRI's rule for its narrow scans
+            rows = columns = width
+        self.size = min(rows, readout), columns
+        self.has_target = "reconstruction_rss" in file
+        if self.has_target:
+            target = file["reconstruction_rss"]
             if target.ndim != 3 or len(target) != len(kspace) or np.greater(target.shape[1:], self.shape[2:]).any():
                 raise ValueError(f"reconstruction_rss {target.shape} does not fit kspace {self.shape}")
-            self.target_size = target.shape[1:]
+            self.size = target.shape[1:]
 
     def kspace(self, index: int) -> np.ndarray:
         if self.offset is not None:  # mapped, so that only the lines that a mask keeps are copied
@@ -42,7 +48,7 @@ class FastMriFile:
             return file["kspace"][index]
 
     def target(self, index: int) -> np.ndarray | None:
-        if self.target_size is None:
+        if not self.has_target:
             return None
         with h5py.File(self.path) as file:
             return file["reconstruction_rss"][index].astype(np.float32, copy=False)

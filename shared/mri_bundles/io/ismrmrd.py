@@ -27,9 +27,7 @@ def _flagged(heads: np.ndarray, *flags: int) -> np.ndarray:
 
 
 class IsmrmrdFile:
-    """Each slice of each contrast, phase, set and repetition is a slice; a line measured again is averaged."""
-
-    target_size = None
+    """Each slice of each contrast, phase, set, repetition and user loop is a slice; repeated samples are averaged."""
 
     def __init__(self, path: Path, group: h5py.Group) -> None:
         self.path, self.dataset = path, group["data"].name
@@ -51,27 +49,37 @@ class IsmrmrdFile:
         # Slices are often counted in their interleaved order of acquisition, so their position sorts first.
         _, first, slice_of = np.unique(heads["idx"]["slice"], return_index=True, return_inverse=True)
         height = (heads["position"][first] @ heads["slice_dir"][0])[slice_of]
-        counters = np.stack([*(heads["idx"][name] for name in _IMAGE_COUNTERS), height, slice_of], 1)
+        loops = heads["idx"]["user"][:, list(self.header.user_loops)]
+        counters = np.column_stack([loops, *(heads["idx"][name] for name in _IMAGE_COUNTERS), height, slice_of])
         images, image_of = np.unique(counters, axis=0, return_inverse=True)
         self.shape = (len(images), int(heads["active_channels"].max()), *self.header.encoded)
         check_size(*self.shape)
+        (rows, columns), (readout, width) = self.header.reconstructed, self.header.encoded
+        self.size = min(rows, readout), min(columns, width)
         self.readouts = [np.flatnonzero(imaging)[image_of == image] for image in range(len(images))]
 
     def kspace(self, index: int) -> np.ndarray:
         _, coils, readout, width = self.shape
-        lines, repeats = np.zeros((width, coils, readout), np.complex64), np.zeros(width, np.float32)
+        lines, repeats = np.zeros((width, coils, readout), np.complex64), np.zeros((width, 1, readout), np.float32)
         with h5py.File(self.path) as file:
             readouts = file[self.dataset][self.readouts[index]]
         for head, values in zip(readouts["head"], readouts["data"], strict=True):
             samples = values.view(np.complex64).reshape(coils, head["number_of_samples"])
             first, last = int(head["discard_pre"]), samples.shape[1] - int(head["discard_post"])
-            shift = 0 if samples.shape[1] == readout else readout // 2 - int(head["center_sample"])  # a partial echo
+            shift = readout // 2 - self._centre(head, first, last)
             column = self.header.first_line + int(head["idx"]["kspace_encode_step_1"])
             if not (0 <= column < width and shift + first >= 0 and shift + last <= readout):
                 raise ValueError(f"a readout lies outside the encoded matrix of {readout} × {width}")
             lines[column, :, shift + first : shift + last] += samples[:, first:last]
-            repeats[column] += 1
-        return (lines / repeats.clip(1)[:, None, None]).transpose(1, 2, 0)
+            repeats[column, :, shift + first : shift + last] += 1
+        return (lines / repeats.clip(1)).transpose(1, 2, 0)
+
+    def _centre(self, head: np.void, first: int, last: int) -> int:
+        """The sample that belongs in the middle of k-space. Only a partial echo needs its head to say which."""
+        whole = self.header.samples
+        if head["number_of_samples"] == whole:
+            return whole // 2
+        return first + whole // 2 if last - first == whole else int(head["center_sample"])
 
     def target(self, index: int) -> None:
         return None

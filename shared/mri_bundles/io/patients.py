@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
-import h5py
-
 from mri_bundles.io.formats import is_dicom, is_raw
+from mri_bundles.io.raw import patient_in_raw
 
 # PI-CAI's <patient>_<study>, PROSTATEx's identifiers and BIDS's sub-<patient>.
 _PATIENT_IN_NAME = re.compile(r"(?i)(?<![a-z0-9])(1\d{4}(?=_1\d{6}(?!\d))|ProstateX-\d{4}|sub-[a-z0-9]+)")
@@ -20,14 +18,9 @@ def patient_in_name(name: str) -> str:
 def patient_in_file(path: Path) -> str:
     """The patient's identifier in a DICOM or raw header, or "". It is for grouping: never write it out."""
     if is_raw(path):
-        with suppress(OSError), h5py.File(path) as file:  # a damaged file is refused when it is read
-            if "patient_id" in file.attrs:
-                return str(file.attrs["patient_id"])
-            header = file.get("dataset/xml")
-            match = header and re.search(rb"<patientID>([^<]+)<", header[0])
-            return match[1].decode(errors="replace") if match else ""
-    elif is_dicom(path):
-        from mri_bundles.io.dicom_series import first_header, patient_key
+        return patient_in_raw(path)
+    if is_dicom(path):
+        from mri_bundles.io.dicom_header import first_header, patient_key
 
         return patient_key(header) if (header := first_header(path)) else ""
     return ""

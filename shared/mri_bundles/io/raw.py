@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from mri_bundles.errors import InputError
 from mri_bundles.io.fastmri import FastMriFile
+from mri_bundles.io.raw_header import patient_in_header
 
 if TYPE_CHECKING:
     from mri_bundles.io.ismrmrd import IsmrmrdFile
@@ -47,11 +48,7 @@ class RawScan:
     def __init__(self, file: "FastMriFile | IsmrmrdFile") -> None:
         self.file, self.path = file, file.path
         self.slices, self.coils, self.readout, self.width = file.shape
-        header = file.header
-        rows, columns = header.reconstructed if header else (self.readout, self.width)
-        if columns > self.width:
-            rows = columns = self.width
-        self.size = file.target_size or (min(rows, self.readout), columns)
+        header, self.size = file.header, file.size
         if min(self.size) < SMALLEST_MATRIX:
             raise ValueError(f"its images are {self.size[0]} × {self.size[1]}, and the least is {SMALLEST_MATRIX}")
 
@@ -76,9 +73,25 @@ def open_raw(path: Path) -> RawScan:
     with reading(path), h5py.File(path) as file:
         if "kspace" in file:
             return RawScan(FastMriFile(path, file))
-        for group in file.values():
-            if isinstance(group, h5py.Group) and "xml" in group and "data" in group:
-                from mri_bundles.io.ismrmrd import IsmrmrdFile  # its library is slow to import
+        from mri_bundles.io.ismrmrd import IsmrmrdFile  # its library is slow to import
 
-                return RawScan(IsmrmrdFile(path, group))
+        return RawScan(IsmrmrdFile(path, _measurement(file)))
+
+
+def patient_in_raw(path: Path) -> str:
+    """The patient's identifier, or "". A damaged file has none, and is refused when it is read."""
+    with suppress(InputError), reading(path), h5py.File(path) as file:
+        if "patient_id" in file.attrs:
+            return str(file.attrs["patient_id"])
+        return patient_in_header(file["ismrmrd_header"][()] if "kspace" in file else _measurement(file)["xml"][0])
+    return ""
+
+
+def _measurement(file: h5py.File) -> h5py.Group:
+    """The ISMRMRD group that its own tools read by default, or else the only one."""
+    found = {name: one for name, one in file.items() if isinstance(one, h5py.Group) and {"xml", "data"} <= one.keys()}
+    if not found:
         raise ValueError("it holds neither fastMRI's `kspace` nor an ISMRMRD dataset")
+    if len(found) > 1 and "dataset" not in found:
+        raise ValueError(f'it holds {len(found)} measurements, and none is named "dataset"')
+    return found.get("dataset", next(iter(found.values())))

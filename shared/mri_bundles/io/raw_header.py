@@ -5,21 +5,27 @@ from xml.etree import ElementTree
 
 MOST_SAMPLES_PER_SLICE = 2**27  # 1 GiB: 128 coils of 1024 × 1024
 MOST_SLICES = 4096
+_SPACES = ("encodedSpace", "reconSpace")
 
 
 @dataclass(frozen=True)
 class Header:
-    """Matrix sizes are (readout, phase). `first_line` is the k-space column of phase-encoding step 0."""
+    """Matrix sizes are (readout, phase). `first_line` is the k-space column of phase-encoding step 0.
+
+    `user_loops` are the user counters that tell images apart. Converters keep notes of their own in the others.
+    """
 
     encoded: tuple[int, int]
+    samples: int  # of a whole readout, before any padding
     reconstructed: tuple[int, int]
     first_line: int
     acquired: range
     separate_calibration: bool
+    user_loops: tuple[int, ...]
 
 
 def parse_header(xml: bytes | str, *, pad: bool = False) -> Header:
-    """With `pad`, a scan of reduced phase resolution is described as zero-padded to the image's pixel size."""
+    """With `pad`, a scan of reduced resolution is described as zero-padded to the image's pixel size."""
     encoding = ElementTree.fromstring(xml).find("{*}encoding")
     if encoding is None:
         raise ValueError("its header describes no encoding")
@@ -29,19 +35,27 @@ def parse_header(xml: bytes | str, *, pad: bool = False) -> Header:
 
     if (trajectory := text("trajectory", "cartesian")) != "cartesian":
         raise ValueError(f"its trajectory is {trajectory}, and only Cartesian scans can be reconstructed")
-    readout, width, rows, columns = (
-        int(text(f"{space}/matrixSize/{axis}")) for space in ("encodedSpace", "reconSpace") for axis in "xy"
-    )
+    if int(text("parallelImaging/multiband/multiband_factor", 1)) > 1:
+        raise ValueError("it is a multiband scan, whose slices lie on top of each other")
+
+    def padded(axis: str, encoded: int, reconstructed: int) -> int:
+        encoded_mm, image_mm = (float(text(f"{space}/fieldOfView_mm/{axis}", 0)) for space in _SPACES)
+        return max(encoded, round(reconstructed * encoded_mm / image_mm)) if pad and image_mm else encoded
+
+    samples, width, rows, columns = (int(text(f"{space}/matrixSize/{axis}")) for space in _SPACES for axis in "xy")
     limits = "encodingLimits/kspace_encoding_step_1"
     centre = int(text(f"{limits}/center", width // 2))
     lowest, highest = int(text(f"{limits}/minimum", 0)), int(text(f"{limits}/maximum", width - 1))
-    encoded_mm, image_mm = (float(text(f"{space}/fieldOfView_mm/y", 0)) for space in ("encodedSpace", "reconSpace"))
-    if pad and image_mm:
-        width = max(width, round(columns * encoded_mm / image_mm))
+    readout, width = padded("x", samples, rows), padded("y", width, columns)
     first_line = width // 2 - centre
     acquired = range(max(0, first_line + lowest), min(width, first_line + highest + 1))
     separate = text("parallelImaging/calibrationMode") in ("separate", "external")
-    return Header((readout, width), (rows, columns), first_line, acquired, separate)
+    loops = tuple(user for user in range(8) if int(text(f"encodingLimits/user_{user}/maximum", 0)))
+    return Header((readout, width), samples, (rows, columns), first_line, acquired, separate, loops)
+
+
+def patient_in_header(xml: bytes | str) -> str:
+    return ElementTree.fromstring(xml).findtext("{*}subjectInformation/{*}patientID", "")
 
 
 def check_size(slices: int, coils: int, readout: int, width: int) -> None:

@@ -100,7 +100,7 @@ def volumes_by_name(folder: Path) -> dict[str, Path]:
     scans = [path for path in found if has_suffix(path, VOLUME_SUFFIXES)]
     for path in found:
         if path.is_dir():
-            from mri_bundles.io.dicom_series import first_header
+            from mri_bundles.io.dicom_header import first_header
 
             scans += [path] if any(path.glob("*.dcm")) or first_header(path) else []  # damaged ones count too
     return by_name(scans)
