@@ -52,7 +52,8 @@ def checked_workflow(bundle: str | Path, configs: Sequence[str | Path], **overri
     """A base config and its overlays, put through the preflight and ready to run."""
     from monai.bundle import ConfigWorkflow
 
-    from mri_bundles.workflow.preflight import check_workflow, refuse_unknown_parents
+    from mri_bundles.workflow.misspellings import refuse_unknown_parents
+    from mri_bundles.workflow.preflight import check_workflow
 
     files, overrides = config_files(bundle, configs), _plain(overrides)
     refuse_unknown_parents(files, overrides)

@@ -1,26 +1,21 @@
 """What every config runs first: it stops a mistaken run before any work, and says what a sound one will do."""
 
 import inspect
-import json
 import os
-import re
 import sys
-from collections.abc import Collection, Iterator, Sequence
-from copy import deepcopy
-from difflib import get_close_matches
+from collections.abc import Sequence
 from pathlib import Path
-from pydoc import locate
 from types import TracebackType
 from typing import Any
 
 import torch
-from monai.bundle import ConfigComponent, ConfigParser, ConfigWorkflow, ReferenceResolver
-from monai.bundle.utils import merge_kv
+from monai.bundle import ConfigParser, ConfigWorkflow
 from monai.utils import ensure_tuple
 
 from mri_bundles.errors import InputError, input_error_behind
 from mri_bundles.workflow.distributed import barrier, say, world_size
 from mri_bundles.workflow.hardware import choose_device, choose_precision, keep_freed_memory
+from mri_bundles.workflow.misspellings import refuse_unknown_arguments, refuse_unused_keys
 from mri_bundles.workflow.overlays import check_order, is_ours
 from mri_bundles.workflow.settings import RULES, checked
 
@@ -49,33 +44,17 @@ def check_workflow(workflow: ConfigWorkflow, files: Sequence[Path]) -> None:
         check_order(configs)
         for file in reversed(configs):
             declared |= configs[file] if is_ours(file) or file == files[0] else {}
-    _refuse_unused_keys(config, declared)
+    refuse_unused_keys(config, declared)
     for key in config:
         config[key] = checked(key, config[key], declared.get(key))
     config["bundle_root"] = config["bundle_root"] or str(workflow.config_root_path.parent)
     if config["job"] != "train" and not config["checkpoint"].startswith("$"):
         config["starter"] = None  # weights that the user names have no stand-in
-    _refuse_unknown_arguments(parser, config)
+    refuse_unknown_arguments(parser, config)
     _refuse_contradictions(config)
     parser.parse(reset=True)
     if config["dataset_dir"] is not None:  # without scans, a tool is only after the network
         _begin(config["job"], {key: parser.get_parsed_content(key) for key in config if key in RULES})
-
-
-def refuse_unknown_parents(files: Sequence[Path], overrides: dict[str, Any]) -> None:
-    """MONAI meets `trian#trainer#x` with a KeyError while it builds a workflow, so this must come before that."""
-    configs = {file: ConfigParser.load_config_file(file) for file in files}
-    check_order(configs)
-    merged = ConfigParser({})
-    for key, value in (item for config in (*configs.values(), overrides) for item in config.items()):
-        try:
-            if not key.startswith("_meta_"):
-                merge_kv(merged, key, deepcopy(value))
-        except (KeyError, IndexError, TypeError, ValueError):
-            holder, names = merged.get(), ReferenceResolver.split_id(key.removeprefix("+"))
-            while len(names) > 1 and names[0] in _parts(holder):
-                holder = _parts(holder)[names.pop(0)]
-            raise _unknown(names[0], _parts(holder), f'For "{key}", the config') from None
 
 
 def _begin(job: str, settings: dict[str, Any]) -> None:
@@ -97,48 +76,6 @@ def _report_briefly(kind: type[BaseException], error: BaseException, traceback: 
         print(f"error: {cause}", file=sys.stderr)
     else:
         sys.__excepthook__(kind, error, traceback)
-
-
-def _unknown(name: str, known: Collection[str], where: str) -> InputError:
-    nearest = get_close_matches(name, known, n=1, cutoff=0.5)
-    return InputError(f'{where} has no setting "{name}".' + (f' Did you mean "{nearest[0]}"?' if nearest else ""))
-
-
-def _refuse_unused_keys(config: dict[str, Any], declared: dict[str, Any]) -> None:
-    referenced = set(re.findall(r"[@%]((?:\w|#|::)+)", json.dumps(config, default=str).replace("::", "#")))
-    for key, value in config.items():
-        if key not in {*declared, *referenced, "_meta_", "_desc_", "imports", "finalize"}:
-            raise _unknown(key, [name for name in declared if "#" not in name], "This config")
-        if key in ("train", "validate"):
-            for part in value.keys() - declared[key].keys():
-                if f"{key}#{part}" not in {*declared, *referenced}:
-                    raise _unknown(part, declared[key], key)
-
-
-def _parts(config: Any) -> dict[str, Any]:
-    """What lies one level down in a config, by the name that an override gives it."""
-    if isinstance(config, list):
-        return {str(index): part for index, part in enumerate(config)}
-    return config if isinstance(config, dict) else {}
-
-
-def _components(config: Any) -> Iterator[dict[str, Any]]:
-    if ConfigComponent.is_instantiable(config):
-        yield config
-    for part in _parts(config).values():
-        yield from _components(part)
-
-
-def _refuse_unknown_arguments(parser: ConfigParser, config: dict[str, Any]) -> None:
-    for component in _components(config):
-        item = ConfigComponent(component, locator=parser.locator)
-        target = locate(name) if isinstance(name := item.resolve_module_name(), str) else name
-        if not callable(target):
-            continue  # it may live in the bundle's folder, which joins the path later
-        parameters = inspect.signature(target).parameters
-        if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
-            for argument in item.resolve_args().keys() - parameters.keys():
-                raise _unknown(argument, parameters, component["_target_"])
 
 
 def _refuse_contradictions(config: dict[str, Any]) -> None:
