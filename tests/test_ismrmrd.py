@@ -121,6 +121,16 @@ def test_multiband_and_reversed_readouts_are_refused(write):
         open_raw(write(lines(), **parallel(multiband=multiband)))
 
 
+@pytest.mark.parametrize(
+    ("counter", "message"), [("kspace_encode_step_1", "outside the encoded matrix"), ("kspace_encode_step_2", "3D")]
+)
+def test_a_readout_outside_the_slices_matrix_is_refused(write, counter, message):
+    readouts = lines()
+    setattr(readouts[3].idx, counter, 32)
+    with pytest.raises(InputError, match=message):
+        open_raw(write(readouts))
+
+
 def test_scan_and_patient_come_from_the_only_measurement_or_the_default_one(write):
     assert patient_in_file(write(lines(2 * KSPACE), "adjustment")) == "of adjustment"
     with pytest.raises(InputError, match="2 measurements"):

@@ -93,6 +93,14 @@ def test_a_far_sparser_file_is_refused_by_weights_for_r4(scan, weights, tmp_path
         run(BRAIN, "inference quick", scan.parent, tmp_path / "out", checkpoint=weights[BRAIN])
 
 
+def test_a_test_file_narrower_than_its_image_is_cropped_as_fastmri_crops_it(scan):
+    with h5py.File(scan, "r+") as file:
+        del file["reconstruction_rss"]
+        file["kspace"] = kspace = file.pop("kspace")[..., 4:44]
+    theirs = UnetDataTransform("multicoil")(kspace[0], None, None, {"recon_size": (48, 48)}, scan.name, 0)
+    assert open_raw(scan).size == theirs.image.shape == (40, 40)
+
+
 def test_zero_padding_is_not_taken_for_undersampling(scan):
     with h5py.File(scan, "r+") as file:
         file["kspace"][...] *= np.abs(np.arange(48) - 24) < 18

@@ -12,6 +12,7 @@ import h5py
 import monai.bundle
 import numpy as np
 import onnxruntime
+import pydicom
 import pytest
 import torch
 import yaml
@@ -125,6 +126,8 @@ def test_all_zips_run_in_one_process_with_only_their_cards_packages(packed, phan
         theirs, ours = (tmp_path / place / bundle for place in ("zoo", "checkout"))
         np.testing.assert_array_equal(result_in(theirs), result_in(ours))
         assert sorted(path.name for path in theirs.rglob("*")) == sorted(path.name for path in ours.rglob("*"))
+    written = pydicom.dcmread(next((tmp_path / "zoo" / RECON).rglob("*.dcm")))
+    assert written.SoftwareVersions == importlib.metadata.version("mri-bundles")
 
 
 @pytest.mark.parametrize("bundle", BUNDLES)
