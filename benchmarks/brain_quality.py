@@ -1,6 +1,6 @@
 """The brain results of docs/results.md: `python benchmarks/brain_quality.py {papers,starter} FOLDER`.
 
-"papers" trains Unet-32, Multinet-16 and the consistent model alike, and can be stopped and run again. "starter"
+"papers" trains Unet-32, Multinet-16 and the consistent model alike, needs a GPU, and can be stopped and run again. "starter"
 compares the starter weights with BART. Both need MRI_BUNDLES_DATA; each prints rows of SSIM / NMSE.
 """
 
@@ -49,28 +49,28 @@ def real_slice(folder: Path, coils: int) -> Path:
     return folder / f"real{coils}"
 
 
-def test_patient(folder: Path, size: int, slices: int) -> Path:
-    """The scans of the patient whom seed 0 holds out, under coil arrays that no training has met."""
-    if not (cohort := folder / f"test{size}").exists():
-        write_simulated_cohort(cohort, DATA / "images/patient19", seed=1, sizes=[size], slices=slices)
+def test_patient(folder: Path, slices: int, *, one_array: bool) -> Path:
+    """The scans of the patient whom seed 0 holds out."""
+    if not (cohort := folder / f"test{slices}").exists():
+        write_simulated_cohort(cohort, DATA / "images/patient19", seed=1, slices=slices, one_array=one_array)
     return cohort
 
 
 def papers(folder: Path) -> None:
     if not (training := folder / "training").exists():
-        write_simulated_cohort(training, DATA / "images", sizes=[96], slices=4, variants=30)
+        write_simulated_cohort(training, DATA / "images", slices=4, variants=12, one_array=True)
     cases = read_cases(training, kind="raw")
     assert {case.patient for case in select(cases, "test", 0)} == {"patient19"}
-    tests = [test_patient(folder, 96, 24), real_slice(folder, 16)]
+    tests = [test_patient(folder, 16, one_array=True), real_slice(folder, 16)]
     for acceleration in ("r4", "r8"):
         print(acceleration, "zero-filled", *(score(folder, [acceleration, "naive"], data) for data in tests), sep=" | ")
         for model in ("unet32", "multinet", "consistent"):
             overlays = [acceleration, *([model] * (model != "multinet"))]
             weights = {"checkpoint": folder / f"{model}_{acceleration}.pt", "starter": None}
             schedule = (
-                {"learning_rate": 0.005, "strip_rows": None} if model == "consistent" else {"scheduler#step_size": 8}
+                {"learning_rate": 0.003, "strip_rows": None} if model == "consistent" else {"scheduler#step_size": 8}
             )
-            length = {"epochs": 10, "steps_per_epoch": 80, "val_interval": 2}
+            length = {"epochs": 10, "steps_per_epoch": 300, "val_interval": 5}
             run(folder, ["train", *overlays], training, resume=True, **weights | schedule | length)
             print(
                 acceleration,
@@ -106,7 +106,7 @@ def bart_score(folder: Path, data: Path, acceleration: int) -> str:
 
 
 def starter(folder: Path) -> None:
-    simulated = test_patient(folder, 320, 3)
+    simulated = test_patient(folder, 3, one_array=False)
     for data, acceleration in ((simulated, 4), (simulated, 8), (real_slice(folder, 16), 4), (real_slice(folder, 8), 4)):
         ours = [score(folder, [f"r{acceleration}", model], data) for model in ("naive", "consistent")]
         print(

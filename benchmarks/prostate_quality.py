@@ -1,19 +1,20 @@
 """The prostate results of docs/results.md: `python benchmarks/prostate_quality.py PREPARED FOLDER`.
 
-Trains the paper's 3D U-Net as far as a CPU allows, into FOLDER, and scores every model on the test patient of the
-case list in PREPARED. It can be stopped and run again.
+Trains the paper's 3D U-Net into FOLDER, which needs a GPU, and scores every model on the test patient of the case
+list in PREPARED. It can be stopped and run again.
 """
 
 import contextlib
 import json
 import sys
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from mri_bundles.workflow.launch import run_bundle
 
-PATCHES = Path(__file__).with_name("unet_on_patches.json")
-WHOLE_CROPS = {"patch": [256, 256, 16], "learning_rate": 0.002, "epochs": 6, "steps_per_epoch": 10, "val_interval": 3}
+FEW_SCANS = Path(__file__).with_name("unet_on_few_scans.json")
+MASK_SEEDS = range(6)
 
 
 def main(data: Path, folder: Path) -> None:
@@ -28,19 +29,17 @@ def main(data: Path, folder: Path) -> None:
                 **options,
             )
 
-    def score(*overlays: str, **options: Any) -> str:
+    def score(*overlays: str, **options: Any) -> float:
         run("evaluate", *overlays, **options)
-        return "{ssim:.3f}".format(**json.loads((folder / "summary.json").read_text()))
+        return json.loads((folder / "summary.json").read_text())["ssim"]
 
-    print("| | naive | 3D U-Net | naive with phase | consistent |")
-    for acceleration, start in (("r4", {}), ("r8", {"starter": folder / "unet_r4_patches.pt", "epochs": 12})):
-        patches, whole = folder / f"unet_{acceleration}_patches.pt", folder / f"unet_{acceleration}.pt"
-        run(acceleration, PATCHES, checkpoint=patches, resume=True, **start)
-        # Instance norm sees other statistics in a patch than in the paper's crop, so training ends on whole crops.
-        run(acceleration, PATCHES, checkpoint=whole, starter=patches, resume=True, **WHOLE_CROPS)
-        scores = [score(acceleration, "naive"), score(acceleration, checkpoint=whole)]
-        scores += [score(acceleration, model) for model in ("naive_phase", "consistent")]
-        print(acceleration, *scores, sep=" | ", flush=True)
+    for acceleration in ("r4", "r8"):
+        checkpoint = folder / f"unet_{acceleration}.pt"
+        run(acceleration, FEW_SCANS, checkpoint=checkpoint, resume=True)
+        print(f"{acceleration} unet: {score(acceleration, checkpoint=checkpoint):.3f}")
+        for model in ("naive", "naive_phase", "consistent"):  # the U-Net has learnt one mask, and these take any
+            scores = [score(acceleration, model, mask_seed=seed) for seed in MASK_SEEDS]
+            print(f"{acceleration} {model}: {scores[0]:.3f}; over {len(scores)} masks {fmean(scores):.3f}", flush=True)
 
 
 if __name__ == "__main__":

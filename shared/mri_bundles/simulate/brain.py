@@ -72,6 +72,7 @@ def write_simulated_cohort(
     coils: Sequence[int] = (16,),
     slices: int = 16,
     variants: int = 0,
+    one_array: bool = False,
 ) -> list[Case]:
     """k-space of the central `slices` of real images, at the first of `sizes` and `coils`, and its cases.csv.
 
@@ -84,10 +85,9 @@ def write_simulated_cohort(
         vary = variants and source.split == "train" and source.fold != 0
         for variant in range(variants if vary else 1):
             random = np.random.default_rng([seed, number, variant])
-            if vary:
-                coil_images = varied_scan(volume, slices, int(random.choice(sizes)), int(random.choice(coils)), random)
-            else:
-                coil_images = plain_scan(volume, slices, sizes[0], coils[0], random)
+            size, count = (random.choice(sizes), random.choice(coils)) if vary else (sizes[0], coils[0])
+            scan = varied_scan if vary else plain_scan
+            coil_images = scan(volume, slices, int(size), int(count), random, one_array=one_array)
             name = f"{source.name}_{variant:03d}" if vary else source.name
             path = _write(folder, name, source.patient, coil_images, 1 if vary else 2, "simulated")
             cases.append(Case(name, source.patient, path, split=source.split, fold=source.fold, source="simulated"))

@@ -67,15 +67,30 @@ def _recontrasted(images: Tensor, random: np.random.Generator) -> Tensor:
     return (curved + waves).abs() * grey.square() / (grey.square() + beside(images, draw(0.005, 0.06) ** 2))
 
 
-def plain_scan(volume: Tensor, slices: int, size: int, coils: int, random: np.random.Generator) -> Tensor:
-    """Coil images (slice, coil, size, size) of the central `slices` of `volume` (slice, y, x), under one array."""
+def _arrays(count: int, coils: int, images: Tensor, random: np.random.Generator, one_array: bool) -> Tensor:
+    return (
+        coil_arrays(1, coils, images, np.random.default_rng(0))
+        if one_array
+        else coil_arrays(count, coils, images, random)
+    )
+
+
+def plain_scan(
+    volume: Tensor, slices: int, size: int, coils: int, random: np.random.Generator, *, one_array: bool
+) -> Tensor:
+    """Coil images (slice, coil, size, size) of the central `slices` of `volume` (slice, y, x).
+
+    With `one_array` every scan has the same coils, as on one scanner.
+    """
     images = _to_scan(_square(volume[max(0, (len(volume) - slices) // 2) :][:slices]), size)
-    return measure(images, coil_arrays(1, coils, images, random), size, np.array(NOISE), random)
+    return measure(images, _arrays(1, coils, images, random, one_array), size, np.array(NOISE), random)
 
 
-def varied_scan(volume: Tensor, slices: int, size: int, coils: int, random: np.random.Generator) -> Tensor:
+def varied_scan(
+    volume: Tensor, slices: int, size: int, coils: int, random: np.random.Generator, *, one_array: bool = False
+) -> Tensor:
     """The same of random slices, each with its own pose, contrast, array and noise."""
     picks = random.integers(int(0.08 * len(volume)), int(0.92 * len(volume) + 1), slices)
     images = _to_scan(_recontrasted(_posed(_square(volume[beside(volume, picks).long()]), random), random), size)
     noise = NOISE * np.exp(random.uniform(-2.3, 1.5, slices))
-    return measure(images, coil_arrays(slices, coils, images, random), size, noise, random)
+    return measure(images, _arrays(slices, coils, images, random, one_array), size, noise, random)
