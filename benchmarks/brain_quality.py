@@ -1,7 +1,7 @@
 """The brain results of docs/results.md: `python benchmarks/brain_quality.py {papers,starter} FOLDER`.
 
-"papers" trains Unet-32, Multinet-16 and the consistent model alike, needs a GPU, and can be stopped and run again. "starter"
-compares the starter weights with BART. Both need MRI_BUNDLES_DATA; each prints rows of SSIM / NMSE.
+"papers" trains Unet-32, Multinet-16 and the consistent model alike, which needs a GPU, and can be stopped and run
+again. "starter" compares the starter weights with BART. Both need MRI_BUNDLES_DATA; each prints rows of SSIM / NMSE.
 """
 
 import contextlib

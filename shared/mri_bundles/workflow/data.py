@@ -26,6 +26,9 @@ from mri_bundles.workflow.distributed import rank, world_size
 
 Draw = tuple[int, int]  # an item's index, and the seed of its random transforms
 
+if hasattr(os, "register_at_fork"):  # a forked worker aborts if it collects its parent's CUDA garbage
+    os.register_at_fork(after_in_child=gc.freeze)
+
 
 class _SettingsPickler(pickle.Pickler):
     def persistent_id(self, value: Any) -> str | None:
@@ -138,7 +141,7 @@ def _loader(dataset: Samples, batches: Any, workers: int | None, device: torch.d
     on_gpu = device.type == "cuda"
     if workers is None:  # on a CPU the network already has every core
         workers = min(8, (os.cpu_count() or 1) // torch.cuda.device_count()) if on_gpu else 0
-    if on_gpu:  # an earlier run's graphs must not be freed in a forked worker, or while another is recorded
+    if on_gpu:  # an earlier run's graphs must not be freed while another is recorded
         gc.collect()
     pinned = on_gpu and workers > 0
     return DataLoader(dataset, batch_sampler=batches, collate_fn=_listed, num_workers=workers, pin_memory=pinned)
