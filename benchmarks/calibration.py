@@ -1,9 +1,9 @@
 """Do the study's intervals and verdicts keep their stated levels? Simulated cohorts with a known truth.
 
-    python benchmarks/calibration.py --cohorts 2000
+    python benchmarks/calibration.py
 
-Scores are binormal, so the true pAUC is an integral that owes nothing to the code under test. Each arm is placed
-exactly at the margin, where calling it non-inferior is the error that the level limits.
+Scores are binormal, so the true pAUC is an integral that owes nothing to the code under test. An arm exactly at the
+margin shows the errors that the level limits, and one that loses nothing shows the power.
 """
 
 import argparse
@@ -14,29 +14,32 @@ from scipy import integrate, optimize, stats
 
 from mri_bundles.metrics.froc import FP_RANGE, Froc
 from mri_bundles.metrics.matching import Finding
-from mri_bundles.metrics.statistics import Bootstrap, verdict
+from mri_bundles.metrics.statistics import Bootstrap, verdict, verdict_bounds
 
-MARGIN = 0.05
+MARGIN, TAIL = 0.05, 0.025
 PREVALENCE, FURTHER_LESIONS = 0.2, 0.2  # 73 lesions in 306 patients, as in the PI-CAI sample.
 FALSE_POSITIVES, SEPARATION, WITHIN_PATIENT = 3.0, 1.5, 0.3
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """How an arm differs from the reference: scores correlate so much, and lesions fade or vanish outright."""
+    """How an arm differs from the reference: scores correlate so much, and pAUC is lost as lesions fade or vanish."""
 
     correlation: float
-    erases: bool = False
+    faded: float = 0
+    vanished: float = 0
     studies: int = 1
 
 
 SCENARIOS = {
-    "lesions fade, scores correlate 0.5": Scenario(0.5),
-    "lesions fade, scores correlate 0.8": Scenario(0.8),
-    "lesions fade, scores correlate 0.95": Scenario(0.95),
-    "lesions fade, two like studies a patient": Scenario(0.8, studies=2),
-    "lesions vanish, scores correlate 0.8": Scenario(0.8, erases=True),
-    "lesions vanish, nothing else changes": Scenario(1.0, erases=True),
+    "lesions fade, scores correlate 0.5": Scenario(0.5, faded=MARGIN),
+    "lesions fade, scores correlate 0.95": Scenario(0.95, faded=MARGIN),
+    "lesions fade, scores correlate 0.8, two like studies a patient": Scenario(0.8, faded=MARGIN, studies=2),
+    "lesions fade and vanish, scores correlate 0.95": Scenario(0.95, faded=MARGIN / 2, vanished=MARGIN / 2),
+    "lesions vanish, scores correlate 0.8": Scenario(0.8, vanished=MARGIN),
+    "lesions vanish, nothing else changes": Scenario(1.0, vanished=MARGIN),
+    "no loss, scores correlate 0.8": Scenario(0.8),
+    "no loss, scores correlate 0.95": Scenario(0.95),
 }
 
 
@@ -76,30 +79,35 @@ def draw_cohort(
 
 
 def calibrate(scenario: Scenario, *, patients: int, cohorts: int, replicates: int, seed: int = 0) -> dict[str, float]:
-    """The share of cohorts whose 95% interval covers the truth, and the shares given each wrong verdict."""
-    best = true_pauc(SEPARATION)
-    fade = 0 if scenario.erases else optimize.brentq(lambda by: best - true_pauc(SEPARATION - by) - MARGIN, 0, 3)
+    """The shares of cohorts that are given each verdict, and whose 95% interval covers the truth."""
+    left = true_pauc(SEPARATION) - scenario.faded
+    fade = optimize.brentq(lambda by: true_pauc(SEPARATION - by) - left, 0, 3)
     random, outcomes = np.random.default_rng(seed), []
     for cohort in range(cohorts):
-        reference, arm = draw_cohort(random, scenario, patients, fade, scenario.erases * MARGIN / best)
+        reference, arm = draw_cohort(random, scenario, patients, fade, scenario.vanished / left)
         bootstrap = Bootstrap(patients, replicates, cohort)
         before = bootstrap(reference.normalised_pauc)
-        low, high = (bootstrap(arm.normalised_pauc) - before).interval()
-        word = verdict(low, high, margin=MARGIN, lesions=reference.lesions.sum(), reference_low=before.interval()[0])
-        outcomes.append((low <= -MARGIN <= high, word == "non-inferior", word == "inferior"))
-    return dict(zip(("covered", "non-inferior", "inferior"), np.mean(outcomes, axis=0).tolist(), strict=True))
+        difference = bootstrap(arm.normalised_pauc) - before
+        low, high = difference.interval()
+        bounds = verdict_bounds(difference, TAIL, lesion_patients=int(np.count_nonzero(reference.lesions)))
+        word = verdict(*bounds, margin=MARGIN, lesions=reference.lesions.sum(), reference_low=before.interval()[0])
+        covered = low <= -scenario.faded - scenario.vanished <= high
+        outcomes.append((word == "non-inferior", word == "inferior", covered))
+    return dict(zip(("non-inferior", "inferior", "covered"), np.mean(outcomes, axis=0).tolist(), strict=True))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--patients", type=int, default=306)
-    parser.add_argument("--cohorts", type=int, default=2000)
-    parser.add_argument("--replicates", type=int, default=2000)
+    parser.add_argument("--patients", type=int, nargs="+", default=[100, 306, 500])
+    parser.add_argument("--cohorts", type=int, default=1000)
+    parser.add_argument("--replicates", type=int, default=1000)
     options = vars(parser.parse_args())
-    print("| Arm at the margin | 95% interval covers | Called non-inferior | Called inferior |\n|---|---|---|---|")
+    sizes = options.pop("patients")
+    print("Per cent of cohorts: called non-inferior / called inferior / covered by the 95% interval\n")
+    print("| Arm |", *(f"{size} patients |" for size in sizes), "\n|---|" + "---|" * len(sizes))
     for name, scenario in SCENARIOS.items():
-        shares = " | ".join(f"{share:.1%}" for share in calibrate(scenario, **options).values())
-        print(f"| {name} | {shares} |", flush=True)
+        cells = (calibrate(scenario, patients=size, **options).values() for size in sizes)
+        print(f"| {name} |", *(" / ".join(f"{100 * share:.1f}" for share in cell) + " |" for cell in cells), flush=True)
 
 
 if __name__ == "__main__":

@@ -47,12 +47,24 @@ def test_a_statistic_minus_itself_has_no_uncertainty():
     assert (mean - mean).interval() == (0, 0)
 
 
-@pytest.mark.parametrize("scenario", ["lesions fade, scores correlate 0.8", "lesions vanish, nothing else changes"])
-def test_intervals_and_verdicts_keep_their_levels(scenario):
-    # Bounds three standard errors wide for these few cohorts; the benchmark runs ten times as many.
-    shares = calibration["calibrate"](calibration["SCENARIOS"][scenario], patients=306, cohorts=200, replicates=400)
+def simulated(patients, cohorts, **scenario):
+    scenario = calibration["Scenario"](**scenario)
+    return calibration["calibrate"](scenario, patients=patients, cohorts=cohorts, replicates=400)
+
+
+def test_intervals_and_verdicts_keep_their_levels():
+    shares = simulated(306, 200, correlation=0.8, faded=0.05)  # the limits are three standard errors wide
     assert 0.9 <= shares["covered"] < 0.995
     assert shares["non-inferior"] <= 0.058
+
+
+@pytest.mark.parametrize(("patients", "studies"), [(100, 1), (180, 2)])
+def test_an_arm_that_erases_lesions_does_not_pass_in_a_small_cohort_by_sparing_them(patients, studies):
+    assert simulated(patients, 100, correlation=1, vanished=0.05, studies=studies)["non-inferior"] <= 0.025
+
+
+def test_an_arm_that_loses_nothing_passes_in_a_large_cohort():
+    assert simulated(500, 30, correlation=0.95)["non-inferior"] > 0.8
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,21 @@ class Bootstrap:
         return self(lambda weights: totals @ weights / np.where((cases := counts @ weights) > 0, cases, nan))
 
 
+def unseen_loss(lesion_patients: int, tail: float) -> float:
+    """The exact binomial bound for no event: an arm could fail this share of patients, yet none of these."""
+    return 1 - tail ** (1 / lesion_patients) if lesion_patients else nan
+
+
+def verdict_bounds(difference: Resampled, tail: float, *, lesion_patients: int) -> tuple[float, float]:
+    """The bounds of a change in normalised pAUC that each leave out at most `tail`.
+
+    A bootstrap draws only the losses that the cohort holds, so the lower bound also leaves room for those that it
+    could have missed. Patients count, not lesions, since a patient's lesions may vanish together.
+    """
+    low, high = difference.interval(tail)
+    return min(low, difference.estimate - unseen_loss(lesion_patients, tail)), high
+
+
 def verdict(low: float, high: float, *, margin: float, lesions: int, reference_low: float) -> str:
     """Judge the bounds of (arm − reference) against the declared margin.
 
