@@ -24,8 +24,8 @@ def write_study(folder, **settings):
     for arm in ARMS:
         lossy = arm == ARMS[-1]
         for number, case in enumerate(CASES):
-            ssim = 0.9 + number / 1000 if lossy else 1.0
-            quality.append({"arm": arm, "case": case} | dict.fromkeys(QUALITY, 0.01) | {"ssim": ssim})
+            ssim, nmse = (0.9 + number / 1000, 0.01) if lossy else (1.0, 0.0)
+            quality.append({"arm": arm, "case": case} | dict.fromkeys(QUALITY, 0.01) | {"ssim": ssim, "nmse": nmse})
             ramp = np.indices((16, 16, 4)).sum(axis=0, dtype=np.float32)
             write_volume(image_file(folder, arm, case), ramp[::-1] if lossy else ramp, np.eye(4))
             for detector in DETECTORS:

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import stats
 
 from mri_bundles.cli import main
 from mri_bundles.io.tables import read_table, write_table
@@ -47,6 +48,18 @@ def test_an_equal_arm_is_non_inferior_and_one_that_loses_half_is_inferior(output
     assert changed == [*((case, "lost") for case in LOST), (INVENTED, "invented")]
 
 
+def test_the_same_findings_on_other_images_prove_nothing_in_thirty_patients(output, tmp_path):
+    shutil.copytree(output / "tables", tmp_path / "tables")
+    quality = read_table(path := tmp_path / "tables/image_quality.csv")
+    quality[len(CASES)]["nmse"] = 1e-6  # one scan of the arm "same"
+    write_table(path, quality)
+    main(["study", str(shutil.copy(output / "study.yaml", tmp_path)), "--from-tables"])
+    same = json.loads((tmp_path / "tables/results.json").read_text())["arms"][1]
+    exact = stats.binomtest(0, 30).proportion_ci(1 - 2 * 0.0125).high
+    assert (same["verdict"], same["difference"], same["bound_low"]) == ("inconclusive", 0, pytest.approx(-exact))
+    assert "at least 86 patients with lesions" in (tmp_path / "report.html").read_text()  # 0.95 ** 86 < 0.0125
+
+
 def test_the_reports_numbers_are_the_tables(output):
     table = re.search(r'<table id="arms">.*?</table>', (output / "report.html").read_text(), re.S)[0]
     shown = re.findall(r"-?\d\.\d{3}", table.split("<tr>")[-1].replace("−", "-"))
@@ -59,7 +72,7 @@ def test_the_reports_numbers_are_the_tables(output):
 def test_the_report_is_one_file_that_names_phantoms_first_and_keeps_names_as_text(output):
     page = (output / "report.html").read_text()
     assert page.index("Phantoms, not patients") < page.index("<h1>") < page.index("non-inferior</span>")
-    assert "up to 14% of lesions outright" in page  # 0.864 ** 30 is the level, 0.0125
+    assert "same is a copy of R1" in page
     for name in (CASES[0], ARMS[-1], "<u>Title</u>"):
         assert name not in page
         assert html.escape(name) in page

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+import textwrap
 
 import numpy as np
 import pytest
@@ -128,7 +129,7 @@ def test_a_step_is_redone_for_a_new_key_a_lost_file_or_an_interruption(tmp_path)
         ({"arms": {"a": {"overlays": ["r5"]}}}, "r5"),
         ({"arms": {"a": {"overlays": ["naive"], "overrides": {"mask_sed": 1}}}}, 'Did you mean "mask_seed"'),
         ({"arms": {"few": {"folder": "few"}}, "detector": {}, "cases": "scans"}, "has a lesion mask"),
-        ({"detector": {}}, "no labelled training case in fold 0"),
+        ({"detector": {}}, "has 0 such patients, and none in fold 0"),
         ({"arms": {"a": {"folder": "study_results/arms/a/reconstruction"}}}, "lies where the study writes"),
     ],
 )
@@ -139,6 +140,24 @@ def test_a_study_that_cannot_finish_is_refused_before_any_work(inputs, tmp_path,
     with pytest.raises(SystemExit, match=cause):
         main(["study", write_settings(tmp_path, **changes)])
     assert not (tmp_path / "study_results/arms/R1").exists()
+
+
+@pytest.mark.parametrize("patients", [2, 4])
+def test_a_few_scans_get_a_report_of_image_quality_by_doing_as_the_refusal_says(inputs, tmp_path, patients):
+    rows = [f"{inputs}/scans/{stem}.nii.gz,{inputs}/labels/{stem}.nii.gz\n" for stem in STEMS[-patients:]]
+    (tmp_path / "cases.csv").write_text("image,label\n" + "".join(rows))
+    settings = tmp_path / "study.yaml"
+    settings.write_text("cases: cases.csv\noverlays: [quick]\noverrides: {epochs: 1, steps_per_epoch: 1}\n")
+    with pytest.raises(SystemExit) as refusal:
+        main(["study", str(settings)])
+    settings.write_text(settings.read_text() + textwrap.dedent(str(refusal.value).partition("YAML file:\n")[2]))
+    main(["study", str(settings)])
+    page, arm = (
+        (tmp_path / "study_results/report.html").read_text(),
+        read_table(tmp_path / "study_results/tables/arms.csv")[1],
+    )
+    assert (arm["verdict"], "pAUC" in page) == ("no verdict", False)
+    assert f"<td>{float(arm['ssim']):.3f}" in page
 
 
 def test_two_processes_write_the_tables_of_one(finished, tmp_path):
@@ -182,9 +201,10 @@ def test_the_demo_trains_reports_and_infers_and_then_has_nothing_left_to_do(tmp_
     assert "So few cases allow no verdict" in (tmp_path / "report.html").read_text()
     assert "Multinet" in (tmp_path / "brain.html").read_text()
     assert len([*tmp_path.glob("inference/*/*.nii.gz"), *tmp_path.glob("inference/*/*.h5")]) == 3
-    capsys.readouterr()
+    assert steps_done(capsys.readouterr().out) == ["tables", "analysis and report"]  # the workers did the rest
+    finished = {record: record.stat().st_mtime_ns for record in tmp_path.glob(".steps/*.done")}
     demo(tmp_path, size)
-    assert steps_done(capsys.readouterr().out) == []
+    assert {record: record.stat().st_mtime_ns for record in tmp_path.glob(".steps/*.done")} == finished
 
 
 def test_the_demo_leaves_a_users_study_alone(tmp_path):

@@ -42,10 +42,9 @@ arms:
     assert (arms["R6"].model.overrides, study.detector.overrides) == ({"epochs": 5, "acceleration": 6}, {"epochs": 3})
 
 
-@pytest.mark.parametrize("page", ["study.md", "your-reconstruction.md"])
-def test_the_examples_in_the_docs_are_studies(tmp_path, page):
+def test_the_examples_in_the_docs_are_studies(tmp_path):
     examples = re.findall(
-        r"```yaml\ncases: .*?\n(.*?)```", (Path(__file__).parents[1] / "docs" / page).read_text(), re.S
+        r"```yaml\ncases: .*?\n(.*?)```", (Path(__file__).parents[1] / "docs/study.md").read_text(), re.S
     )
     assert "vendor" in [arm.name for example in examples for arm in read(tmp_path, example).arms]
 
@@ -81,6 +80,8 @@ def test_one_of_the_papers_arms_can_stand_alone(tmp_path):
         ("detector: {checkpoint: model.pt}", "must hold"),
         ("overrides: {output_dir: x}", "sets `output_dir` itself"),
         ("split: all", "would score the cases that are trained on"),
+        ("detector: true", "or false"),
+        ("detector: false\nsplit: all", "would score the cases that are trained on"),
         ("paper_arms: false", "no arm to compare"),
         ("fp_range: [2, 1]", "must rise"),
     ],

@@ -3,19 +3,29 @@
 from collections import Counter
 from dataclasses import asdict, dataclass
 from functools import partial
-from math import nan
+from math import ceil, log, nan
 from pathlib import Path
 
 import numpy as np
 
 from mri_bundles.io.tables import write_json, write_table
 from mri_bundles.metrics.froc import Froc, summarise
-from mri_bundles.metrics.statistics import FEWEST_LESIONS, Bootstrap, Resampled, permutation_p, verdict, wilcoxon_p
+from mri_bundles.metrics.statistics import (
+    FEWEST_LESIONS,
+    Bootstrap,
+    Resampled,
+    permutation_p,
+    unseen_loss,
+    verdict,
+    verdict_bounds,
+    wilcoxon_p,
+)
 from mri_bundles.study.changes import COLUMNS, changes, operating_threshold
 from mri_bundles.study.settings import REFERENCE, Analysis
 from mri_bundles.study.tables import PRIMARY, QUALITY, Row, Tables
 
 CURVE_POINTS = 151
+COPY_NMSE = 1e-10  # rounding in single precision
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,7 @@ def analyse(tables: Tables, settings: Analysis) -> Results:
     bootstrap = Bootstrap(patients, settings.replicates, settings.seed)
     scores = {arm: _Scores(tables, arm, bootstrap, settings.fp_range) for arm in tables.arms}
     reference, others = scores[REFERENCE], tables.arms[1:]
-    lesions = int(reference.froc.lesions.sum())
+    lesions, lesion_patients = int(reference.froc.lesions.sum()), int(np.count_nonzero(reference.froc.lesions))
     tail = settings.alpha / len(others)  # Bonferroni
     threshold = operating_threshold(tables, settings.operating_point)
     changed = {arm: changes(tables, arm, threshold) for arm in others}
@@ -69,20 +79,38 @@ def analyse(tables: Tables, settings: Analysis) -> Results:
     reference_low, _ = reference.pauc.interval()
     for arm in others:
         difference = scores[arm].pauc - reference.pauc
-        low, high = difference.interval(tail)
+        # Equal findings may be luck. Images equal in every voxel are R1 itself, which can hide no loss.
+        copy = all(row["nmse"] < COPY_NMSE for row in scores[arm].quality)
+        low, high = (
+            difference.interval(tail) if copy else verdict_bounds(difference, tail, lesion_patients=lesion_patients)
+        )
         counts = Counter((row["what"], row["status"]) for row in changed[arm])
         arms[arm] |= _with_interval("difference", difference) | {
             "bound_low": low,
             "bound_high": high,
             "verdict": verdict(low, high, margin=settings.margin, lesions=lesions, reference_low=reference_low),
+            "copy_of_r1": copy,
             "permutation_p": permutation_p(reference.folds, scores[arm].folds),
             **{f"lesions_{status}": counts["lesion", status] for status in ("kept", "lost", "gained", "missed")},
             **{f"false_{status}": counts["false candidate", status] for status in ("kept", "lost", "invented")},
         }
-    summary: Row = {"cases": len(tables.patients), "patients": patients, "lesions": lesions}
-    summary["fewest_lesions"] = FEWEST_LESIONS
-    # The largest share of lesions that an arm could erase, and still spare this cohort's with probability `tail`.
-    summary["unseen_loss"] = 1 - tail ** (1 / lesions) if lesions else nan
+    cause = (
+        "no detector"
+        if not tables.provenance["detectors"]
+        else "few lesions"
+        if lesions < FEWEST_LESIONS
+        else "blind detector"
+    )
+    summary = {
+        "cases": len(tables.patients),
+        "patients": patients,
+        "lesions": lesions,
+        "fewest_lesions": FEWEST_LESIONS,
+        "no_verdict": cause if arms[others[0]]["verdict"] == "no verdict" else None,
+        "lesion_patients": lesion_patients,
+        "unseen_loss": unseen_loss(lesion_patients, tail),
+        "lesion_patients_needed": ceil(log(tail) / log(1 - settings.margin)),  # for an unseen loss within the margin
+    }
     return Results(
         summary=summary | asdict(settings) | {"tail": tail, "threshold": threshold},
         arms=list(arms.values()),

@@ -9,6 +9,7 @@ import numpy as np
 from mri_bundles.io.cases import read_cases, select
 from mri_bundles.io.files import file_stem
 from mri_bundles.study.jobs import Job, Jobs
+from mri_bundles.study.ledger import Ledger
 from mri_bundles.study.pages import write_page
 from mri_bundles.study.settings import Model
 
@@ -16,9 +17,9 @@ MODELS = {"Zero-filled": ("naive",), "Unet": ("unet32",), "Multinet": ()}
 SHOWN_CASES, ERROR_GAIN = 2, 4
 
 
-def compare_brain_models(jobs: Jobs, dataset: Path, overrides: dict[str, object]) -> Path:
+def compare_brain_models(output: Path, dataset: Path, overrides: dict[str, object]) -> Path:
     """Write brain.html, and return Multinet's checkpoint."""
-    output, cases = jobs.ledger.output, read_cases(dataset, kind="raw")
+    jobs, cases = Jobs(Ledger(output)), read_cases(dataset, kind="raw")
     data, folders = jobs.cases_key(cases, labels=False), {name: output / "brain" / name for name in MODELS}
     for name, overlays in MODELS.items():
         job = Job(f"brain: {name}", "multinet_brain", Model((*overlays, "quick"), overrides), seed=0)

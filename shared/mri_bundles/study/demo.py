@@ -1,5 +1,6 @@
 """The whole product on phantoms: the prostate study, the brain comparison, and an inference with each bundle."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,14 +9,17 @@ import yaml
 
 from mri_bundles.errors import InputError
 from mri_bundles.io.cases import assign_splits, read_cases, select, write_cases
-from mri_bundles.simulate.brain import write_brain_cohort
 from mri_bundles.simulate.prostate import write_prostate_cohort
 from mri_bundles.study.brain import compare_brain_models
 from mri_bundles.study.conduct import conduct
 from mri_bundles.study.jobs import Job, Jobs
 from mri_bundles.study.ledger import Ledger
+from mri_bundles.study.plan import Plan
+from mri_bundles.study.run import Run
 from mri_bundles.study.settings import Model, read_study
+from mri_bundles.study.workers import workers
 
+PROSTATES, BRAINS = "phantoms/prostate", "phantoms/brain"
 HEADER = "# The demo's study. Change it, and run `mri-bundles study` on it: only what changed is redone.\n"
 
 
@@ -23,42 +27,70 @@ HEADER = "# The demo's study. Change it, and run `mri-bundles study` on it: only
 class Size:
     """More patients are tested than trained on, since a verdict needs lesions and scoring is cheap."""
 
-    training_patients: int = 60
-    test_patients: int = 90
+    training_patients: int = 50
+    test_patients: int = 78
     brains: int = 20
     overrides: dict[str, Any] = field(default_factory=dict)
 
 
 def demo(output: Path, size: Size = Size()) -> None:
-    settings, prostates, brains = output / "study.yaml", output / "phantoms/prostate", output / "phantoms/brain"
-    content = {"cases": "phantoms/prostate/cases.csv", "output": ".", "margin": 0.05, "overlays": ["quick"]}
+    settings = _write_inputs(output, size)
+    study = read_study(settings)
+    home, arms = study.output, {arm.name: arm for arm in study.arms}
+    with workers(home / "logs") as start:  # the longest steps go first
+        detector = start("training the detector", _step, settings, Run.train_detector)
+        images = {
+            name: start(f"{'training and ' * arm.model.train}images of {name}", _step, settings, Run.make_images, arm)
+            for name, arm in sorted(arms.items(), key=lambda item: not item[1].model.train)
+        }
+        multinet = start("the brain comparison", compare_brain_models, home, home / BRAINS, size.overrides)
+        made = {name: step.result() for name, step in images.items()}
+        steps = [
+            start(f"detection on {name}", _step, settings, Run.detect, arms[name], detector.result()) for name in arms
+        ]
+        for bundle, overlays, checkpoint in (
+            ("multinet_brain", (), multinet.result()),
+            ("prostate_dlrecon", ("r4",), made["R4 U-Net"].sources[0]),
+            ("prostate_dldetect", ("ensemble",), detector.result()),
+        ):
+            job = Job(f"inference with {bundle}", bundle, Model((*overlays, "quick"), {}), seed=0)
+            steps.append(start(job.name, _infer, home, job, checkpoint))
+        for step in steps:
+            step.result()
+    conduct(study)
+    print(f"\nOpen {home / 'report.html'} for the prostate study,\nand {home / 'brain.html'} for the brain comparison.")
+
+
+def _write_inputs(output: Path, size: Size) -> Path:
+    """Simulate the phantoms, once, and return the study's YAML file."""
+    settings = output / "study.yaml"
+    content = {"cases": f"{PROSTATES}/cases.csv", "output": ".", "margin": 0.05, "overlays": ["quick"]}
     content |= {"overrides": size.overrides} if size.overrides else {}
     text = HEADER + yaml.safe_dump(content, sort_keys=False)
     if not settings.exists():
-        print("simulating phantoms")
-        write_brain_cohort(brains, patients=size.brains)
-        cases = write_prostate_cohort(prostates, patients=size.training_patients + size.test_patients)
+        from mri_bundles.simulate.brain import write_brain_cohort  # imports torch, which a finished demo does without
+
+        print("simulating phantoms", flush=True)
+        write_brain_cohort(output / BRAINS, patients=size.brains)
+        cases = write_prostate_cohort(output / PROSTATES, patients=size.training_patients + size.test_patients)
         splits = ["train"] * size.training_patients + ["test"] * size.test_patients
         cases = [replace(case, split=split, fold=None) for case, split in zip(cases, splits, strict=True)]
-        write_cases(prostates / "cases.csv", assign_splits(cases, seed=0))
+        write_cases(output / PROSTATES / "cases.csv", assign_splits(cases, seed=0))
         settings.write_text(text, encoding="utf-8")
     elif settings.read_text(encoding="utf-8", errors="replace") != text:
         raise InputError(
             f"{settings} is not the demo's own. Run it with `mri-bundles study`, or give another --output."
         )
+    return settings
 
+
+def _step(settings: Path, step: Callable[..., Any], *arguments: Any) -> Any:
     study = read_study(settings)
-    jobs = Jobs(Ledger(study.output))
-    multinet = compare_brain_models(jobs, brains, size.overrides)
-    weights = conduct(study)
+    return step(Run(Plan(study), Jobs(Ledger(study.output))), *arguments)
 
-    for bundle, overlays, checkpoint, scans in (
-        ("multinet_brain", (), multinet, read_cases(brains, kind="raw")),
-        ("prostate_dlrecon", ("r4",), weights["R4 U-Net"], read_cases(prostates, kind="volume")),
-        ("prostate_dldetect", ("ensemble",), weights["detector"], read_cases(prostates, kind="volume")),
-    ):
-        job = Job(f"inference with {bundle}", bundle, Model((*overlays, "quick"), {}), seed=0)
-        scan, folder = select(scans, "test", 0)[0].image, study.output / "inference" / bundle
-        jobs.evaluate(job, ["inference"], folder, (scan, checkpoint), dataset_dir=scan, checkpoint=checkpoint)
-    print(f"\nOpen {study.output / 'report.html'} for the prostate study,")
-    print(f"and {study.output / 'brain.html'} for the brain comparison.")
+
+def _infer(home: Path, job: Job, checkpoint: Path) -> None:
+    brain = job.bundle == "multinet_brain"
+    cases = read_cases(home / BRAINS, kind="raw") if brain else read_cases(home / PROSTATES, kind="volume")
+    scan, folder = select(cases, "test", 0)[0].image, home / "inference" / job.bundle
+    Jobs(Ledger(home)).evaluate(job, ["inference"], folder, (scan, checkpoint), dataset_dir=scan, checkpoint=checkpoint)

@@ -10,7 +10,7 @@ from PIL import Image
 from mri_bundles.io.volumes import Volume, read_volume, to_axial
 from mri_bundles.study.changes import centre, radius
 from mri_bundles.study.settings import REFERENCE
-from mri_bundles.study.tables import Row, image_file
+from mri_bundles.study.tables import Row, Tables, image_file
 
 FIELD_MM = 64
 RING_GAP_MM = 4
@@ -67,6 +67,20 @@ def _around(volume: Volume, place: Row) -> tuple[np.ndarray, tuple[float, float,
     pixels = volume.array[x : x + side, y : y + side, np.clip(round(voxel[2]), 0, shape[2] - 1)].T
     size = (radius(place) + RING_GAP_MM) / volume.spacing[0]
     return pixels, ((voxel[0] - x + 0.5) / side, (voxel[1] - y + 0.5) / side, size / side)
+
+
+def least_alike(output: Path, tables: Tables, most: int) -> dict[str, dict[str, tuple[np.ndarray, float]]]:
+    """The cases of lowest mean SSIM: for each, every arm's middle slice and SSIM."""
+    ssim: dict[str, dict[str, float]] = {case: {} for case in tables.patients}
+    for row in tables.quality:
+        ssim[row["case"]][row["arm"]] = row["ssim"]
+
+    def middle(arm: str, case: str) -> np.ndarray:
+        array = windowed(image_file(output, arm, case)).array
+        return array[:, :, array.shape[2] // 2].T
+
+    cases = sorted(ssim, key=lambda case: sum(ssim[case].values()))[:most]
+    return {case: {arm: (middle(arm, case), ssim[case][arm]) for arm in tables.arms} for case in cases}
 
 
 def worst_lesions(changes: list[Row], most: int) -> list[list[Row]]:

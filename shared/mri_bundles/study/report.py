@@ -8,12 +8,12 @@ from mri_bundles.errors import InputError
 from mri_bundles.study import figures
 from mri_bundles.study.analyse import Results, analyse
 from mri_bundles.study.pages import write_page
-from mri_bundles.study.pictures import Panel, panel, worst_lesions
+from mri_bundles.study.pictures import Panel, least_alike, panel, worst_lesions
 from mri_bundles.study.reader import choose_cases, write_reader_study
 from mri_bundles.study.settings import Study
 from mri_bundles.study.tables import Row, image_file, load_tables
 
-WORST_LESIONS, PANELS_PER_ARM = 4, 4
+WORST_LESIONS, PANELS_PER_ARM, LEAST_ALIKE = 4, 4, 2
 FIGURES = ("froc", "ssim_pauc", "differences", "worst_cases")
 
 
@@ -34,13 +34,13 @@ def write_report(study: Study) -> None:
         for arm in tables.arms[1:]
     }
     shown = [row for kinds in changed.values() for rows in kinds.values() for row in rows[:PANELS_PER_ARM]]
-    chosen = choose_cases(tables, study.reader_arm, study.reader_cases * has_images)
+    chosen = choose_cases(tables, study.reader_arm, study.reader_cases if has_images and tables.findings else 0)
     reader = chosen and write_reader_study(output, study.reader_arm, chosen, study.seed)
 
     charts = _draw(results, worst, output / "figures")
     write_page(
         output / "report.html",
-        "report.html",
+        "report.html" if tables.provenance["detectors"] else "quality.html",
         title=study.title,
         **vars(results),
         provenance=tables.provenance,
@@ -48,6 +48,7 @@ def write_report(study: Study) -> None:
         axis=_axis(results),
         charts=charts,
         worst=worst,
+        least_alike=least_alike(output, tables, LEAST_ALIKE * has_images),
         changed=changed,
         panels=[panel(output, [row], threshold) for row in shown if has_images],
         reader=reader and {"name": reader, "arm": study.reader_arm, "pairs": len(chosen)},

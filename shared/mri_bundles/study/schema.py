@@ -38,6 +38,11 @@ CONFIGS = {
     "overrides": _rule("object", "a mapping such as {epochs: 10}", propertyNames=TEXT),
 }
 ARM = _section(folder=TEXT, acceleration=_whole(1, 64), checkpoint=TEXT, train=SWITCH, baseline=TEXT, **CONFIGS)
+DETECTOR = _section(checkpoint=TEXT, **CONFIGS) | {
+    "type": ["object", "boolean"],
+    "not": {"const": True},
+    "description": "a mapping of keys to values, or false",
+}
 STUDY = _section(
     title=TEXT,
     cases=TEXT,
@@ -50,7 +55,7 @@ STUDY = _section(
     fp_range=_rule("array", "two numbers such as [0.1, 2.5]", items=RATE, minItems=2, maxItems=2),
     operating_point=RATE,
     reconstruction=_section(**CONFIGS),
-    detector=_section(checkpoint=TEXT, **CONFIGS),
+    detector=DETECTOR,
     paper_arms=SWITCH,
     arms=_rule("object", "a mapping of names to arms", propertyNames=TEXT, additionalProperties=ARM),
     reader=_section(arm=TEXT, cases=_whole(1, 500)),

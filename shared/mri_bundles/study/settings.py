@@ -58,14 +58,14 @@ class Analysis:
 
 @dataclass(frozen=True)
 class Study:
-    """`arms` starts with the reference."""
+    """`arms` starts with the reference. Without a `detector`, image quality alone is compared."""
 
     title: str
     cases: Path
     output: Path
     split: str
     seed: int
-    detector: Model
+    detector: Model | None
     arms: list[Arm]
     analysis: Analysis
     reader_arm: str
@@ -107,21 +107,23 @@ def _study(content: dict[str, Any], path: Path) -> Study:
         raise InputError("fp_range must rise, as [0.1, 2.5] does.")
 
     detector = content.get("detector", {})
-    if "{fold}" not in detector.get("checkpoint", "{fold}"):
+    if detector and "{fold}" not in detector.get("checkpoint", "{fold}"):
         raise InputError('detector > checkpoint must hold "{fold}", which stands for each fold\'s number from 0.')
     study = Study(
-        title=content.get("title", "Are the lesions still found?"),
+        title=content.get(
+            "title", "How good do the images look?" if detector is False else "Are the lesions still found?"
+        ),
         cases=_path(home, content["cases"]),
         output=_path(home, content.get("output", f"{path.stem}_results")),
         split=content.get("split", "test"),
         seed=analysis.seed,
-        detector=_model(home, [content, detector], train="checkpoint" not in detector),
+        detector=None if detector is False else _model(home, [content, detector], train="checkpoint" not in detector),
         arms=arms,
         analysis=analysis,
         reader_arm=reader.get("arm") or next(iter(baselines or declared)),
         reader_cases=reader.get("cases", 15),
     )
-    if study.split == "all" and (study.detector.train or any(arm.model.train for arm in arms)):
+    if study.split == "all" and any(model and model.train for model in (study.detector, *(arm.model for arm in arms))):
         raise InputError("`split: all` would score the cases that are trained on. Give every model a `checkpoint`.")
     return study
 
