@@ -1,7 +1,9 @@
 """The saved tables that every statistic is computed from, so that analysing again needs no scan and no network."""
 
 import json
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +37,17 @@ class Tables:
     def folds(self) -> list[str]:
         return [name for name in self.provenance["detectors"] if name != PRIMARY]
 
+    @cached_property
+    def _readings(self) -> dict[tuple[str, str], list[Row]]:
+        readings = defaultdict(list)
+        for row in self.findings:
+            readings[row["arm"], row["detector"]].append(row)
+        return readings
+
     def rows_by_case(self, arm: str, detector: str = PRIMARY) -> dict[str, list[Row]]:
         cases: dict[str, list[Row]] = {case: [] for case in self.patients}
-        for row in self.findings:
-            if row["arm"] == arm and row["detector"] == detector:
-                cases[row["case"]].append(row)
+        for row in self._readings[arm, detector]:
+            cases[row["case"]].append(row)
         return cases
 
     def findings_by_case(self, arm: str, detector: str = PRIMARY) -> dict[str, list[Finding]]:

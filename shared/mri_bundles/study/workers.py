@@ -13,10 +13,11 @@ from typing import Any
 from mri_bundles.io.files import file_stem
 
 MOST_WORKERS = 4  # each holds its own torch
+Start = Callable[..., Future[Any]]
 
 
 @contextmanager
-def workers(logs: Path) -> Iterator[Callable[..., Future[Any]]]:
+def workers(logs: Path) -> Iterator[Start]:
     """Yield `start(name, function, *arguments)`. Steps start in order, and each prints into its own file in `logs`."""
     count = min(os.cpu_count() or 1, MOST_WORKERS)
     logs.mkdir(parents=True, exist_ok=True)
