@@ -1,5 +1,6 @@
 """Datasets and loaders. A sample depends on the seed and its place in the run alone, so a resumed run repeats it."""
 
+import gc
 import hashlib
 import math
 import os
@@ -17,10 +18,12 @@ from monai.transforms import Compose
 from torch.utils.data import DataLoader
 
 from mri_bundles.errors import input_error_behind
+from mri_bundles.io.cases import Case
 from mri_bundles.io.files import atomic, stamp
+from mri_bundles.io.scan_files import scan_files
+from mri_bundles.transforms.sample import Sample
 from mri_bundles.workflow.distributed import rank, world_size
 
-Sample = dict[str, Any]
 Draw = tuple[int, int]  # an item's index, and the seed of its random transforms
 
 
@@ -34,15 +37,19 @@ class Cached:
 
     def __init__(self, *, transforms: Sequence[Any], keys: Sequence[str], folder: str | None) -> None:
         self.transform, self.keys, self.folder = Compose(transforms), keys, folder
-        code = sorted(Path(__file__).parents[1].glob("[ikt]*/*.py"))  # io, kspace and transforms
+        package = Path(__file__).parents[1]
+        code = [file for part in ("io", "kspace", "transforms") for file in sorted((package / part).glob("*.py"))]
         _SettingsPickler(recipe := BytesIO()).dump((transforms, keys, [file.read_bytes() for file in code]))
         self.recipe = hashlib.sha256(recipe.getvalue()).digest()
+        self.files: dict[Case, list[Path]] = {}  # found once, since that can mean looking through a whole export
 
     def __call__(self, item: Sample) -> Sample:
         if self.folder is None:
             return self.transform(item)
         case = item["case"]
-        sources = [_files_behind(source) for source in (case.image, case.label) if source]
+        if case not in self.files:
+            self.files[case] = [file for scan in (case.image, case.label) if scan for file in scan_files(scan)]
+        sources = [stamp(file) for file in self.files[case]]
         name = hashlib.sha256(self.recipe + repr((case.image, case.acquired_lines, sources)).encode()).hexdigest()
         path = Path(self.folder) / f"{name[:32]}.pt"
         if not path.exists():
@@ -52,18 +59,25 @@ class Cached:
         return item | {key: _unpacked(value) for key, value in torch.load(path).items()}
 
 
-def _files_behind(source: Path) -> list[tuple[str, int, int]]:
-    """A header or one DICOM slice stands for files beside it too."""
-    whole = source.is_dir() or source.name.lower().endswith((".nii", ".nii.gz", ".mha", ".nrrd"))
-    return stamp(source if whole else source.parent)
-
-
 def _packed(value: Any) -> Any:
     return (value.as_tensor().clone(), value.affine) if isinstance(value, MetaTensor) else value
 
 
 def _unpacked(value: Any) -> Any:
     return MetaTensor(value[0], affine=value[1]) if isinstance(value, tuple) else value
+
+
+class Resident:
+    """Keeps the "scan" that `transforms` give for each case on `device`: for a few scans, and without workers."""
+
+    def __init__(self, *, transforms: Sequence[Any], device: torch.device) -> None:
+        self.transform, self.device = Compose(transforms), device
+        self.kept: dict[str, Sample] = {}
+
+    def __call__(self, item: Sample) -> Sample:
+        if (name := item["case"].name) not in self.kept:
+            self.kept[name] = item | {"scan": self.transform(item)["scan"].to(self.device)}
+        return self.kept[name]
 
 
 class Samples(Dataset):
@@ -124,4 +138,12 @@ def _loader(dataset: Samples, batches: Any, workers: int | None, device: torch.d
     on_gpu = device.type == "cuda"
     if workers is None:  # on a CPU the network already has every core
         workers = min(8, (os.cpu_count() or 1) // torch.cuda.device_count()) if on_gpu else 0
-    return DataLoader(dataset, batch_sampler=batches, collate_fn=list, num_workers=workers, pin_memory=on_gpu)
+    if on_gpu:  # an earlier run's graphs must not be freed in a forked worker, or while another is recorded
+        gc.collect()
+    pinned = on_gpu and workers > 0
+    return DataLoader(dataset, batch_sampler=batches, collate_fn=_listed, num_workers=workers, pin_memory=pinned)
+
+
+def _listed(batch: list[Sample | list[Sample]]) -> list[Sample]:
+    """As in MONAI, a transform may turn one item into several samples."""
+    return [sample for part in batch for sample in (part if isinstance(part, list) else [part])]
