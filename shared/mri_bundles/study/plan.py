@@ -5,8 +5,9 @@ from pathlib import Path
 from mri_bundles.errors import InputError
 from mri_bundles.io.cases import Case, read_cases, select
 from mri_bundles.io.files import file_stem
+from mri_bundles.io.scan_files import scan_files
 from mri_bundles.io.volumes import volumes_by_name
-from mri_bundles.study.jobs import Job, scan_files
+from mri_bundles.study.jobs import Job
 from mri_bundles.study.settings import Study
 from mri_bundles.study.tables import PRIMARY, arm_folder
 from mri_bundles.study.wording import counted, some
