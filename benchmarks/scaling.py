@@ -11,6 +11,7 @@ from mri_bundles.workflow.launch import config_files
 
 CLI = str(Path(sys.executable).with_name("mri-bundles"))
 BRAIN, RECON, DETECT = "multinet_brain", "prostate_dlrecon", "prostate_dldetect"
+STUDY = "cases: prostate/cases.csv\noverlays: [quick]\noverrides: {epochs: 1, steps_per_epoch: null}\n"
 
 
 def measured(folder: Path, *arguments: str) -> str:
@@ -58,6 +59,25 @@ def many_cases(count: int) -> dict[str, list[str]]:
     }
 
 
+def other_configs(count: int) -> dict[str, list[str]]:
+    brains, prostates, train = "--dataset_dir brain", "--dataset_dir prostate", "--epochs 1 --steps_per_epoch None"
+    return {
+        "simulate prostate as DICOM": cli(f"simulate prostate --output prostate --patients {count} --format dicom"),
+        "simulate brain": cli(f"simulate brain --output brain --patients {count} --slices 1 --size 48"),
+        "Unet: train an epoch": bundle(BRAIN, "train r8 unet32 quick", f"{brains} {train}"),
+        "Unet: evaluate": bundle(BRAIN, "train evaluate r8 unet32 quick", f"{brains} --split all"),
+        "consistent brain: infer": bundle(BRAIN, "inference consistent", f"{brains} --checkpoint {starter(BRAIN)}"),
+        "consistent brain: train an epoch": bundle(BRAIN, "train consistent", f"{brains} {train} --starter None"),
+        "DLRecon: train an epoch": bundle(RECON, "train quick", f"{prostates} {train}"),
+        "DLRecon: infer, DICOM out": bundle(RECON, "inference quick", f"{prostates} --write_dicom true"),
+        "consistent prostate: evaluate": bundle(
+            RECON, "train evaluate consistent quick", f"{prostates} --checkpoint {starter(RECON)}"
+        ),
+        "study, with an epoch of each training": cli("study study.yaml"),
+        "pack": cli(f"pack {RECON} --checkpoint {RECON}/models/unet_r4_quick.pt --output packed"),
+    }
+
+
 def large_scans() -> dict[str, list[str]]:
     step = "--epochs 1 --steps_per_epoch 1"
     return {
@@ -90,10 +110,13 @@ def main() -> None:
     begun = time.perf_counter()
     subprocess.run(cli("--help"), check=True, capture_output=True)
     print(f"mri-bundles --help: {time.perf_counter() - begun:.2f} s")
-    with tempfile.TemporaryDirectory() as few, tempfile.TemporaryDirectory() as many:
-        print("| Command | 100 cases | 1,000 cases |\n|---|---|---|")
-        for (name, small), large in zip(many_cases(100).items(), many_cases(1000).values(), strict=True):
-            print(f"| {name} | {measured(Path(few), *small)} | {measured(Path(many), *large)} |", flush=True)
+    for commands, count in ((many_cases, 100), (other_configs, 20)):
+        with tempfile.TemporaryDirectory() as few, tempfile.TemporaryDirectory() as many:
+            for folder in (few, many):
+                (Path(folder) / "study.yaml").write_text(STUDY)
+            print(f"| Command | {count} cases | {10 * count:,} cases |\n|---|---|---|")
+            for (name, small), large in zip(commands(count).items(), commands(10 * count).values(), strict=True):
+                print(f"| {name} | {measured(Path(few), *small)} | {measured(Path(many), *large)} |", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         for name, arguments in large_scans().items():
             print(f"| {name} | {measured(Path(folder), *arguments)} |", flush=True)

@@ -148,3 +148,17 @@ def test_muon_steps_equally_far_in_strong_and_weak_directions():
     networks.Muon([weight], lr=1.0).step()
     steps = -weight.detach()[..., 0, 0].diagonal()
     assert 0 < steps.max() < 2 * steps.min()
+
+
+def test_muon_moves_weights_of_one_shape_together_as_it_would_each_alone():
+    together = nn.Sequential(*(nn.Conv2d(3, 4, 3) for _ in range(3))).to(memory_format=torch.channels_last)
+    alone = [nn.Parameter(weight.detach().contiguous().clone()) for weight in together.parameters()]
+    groups = [list(together.parameters()), *([weight] for weight in alone)]
+    optimizers = [networks.Muon(group, lr=0.1, weight_decay=0.2) for group in groups]
+    for _ in range(2):
+        for weight, twin in zip(together.parameters(), alone, strict=True):
+            weight.grad = torch.randn_like(weight)
+            twin.grad = weight.grad.contiguous().clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    torch.testing.assert_close(list(together.parameters()), alone, atol=1e-4, rtol=0)

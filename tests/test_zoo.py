@@ -147,11 +147,11 @@ def test_a_package_is_hashed_and_holds_no_scan_hashes_or_local_paths(bundle, pac
         pack(bundle, packed, checkpoint=str(weights[bundle]))
 
 
-@pytest.mark.parametrize("bundle", [BRAIN, RECON])
-def test_packed_starter_weights_keep_their_model_acceleration_and_credit(bundle, tmp_path):
-    folder = pack(bundle, tmp_path, overlays=["r8", "consistent"])
+@pytest.mark.parametrize(("bundle", "overlays", "acceleration"), [(BRAIN, [], 4), (RECON, ["r8"], 8)])
+def test_packed_starter_weights_keep_their_model_acceleration_and_credit(bundle, overlays, acceleration, tmp_path):
+    folder = pack(bundle, tmp_path, overlays=[*overlays, "consistent"])
     config = json.loads((folder / "configs/inference.json").read_text())
-    assert (config["model"], config["acceleration"]) == ("consistent", 8)
+    assert (config["model"], config["acceleration"]) == ("consistent", acceleration)
     assert (folder / "docs/data_license.txt").read_text() == (
         bundle_folder(bundle) / "docs/data_license.txt"
     ).read_text()

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import yaml
@@ -91,7 +92,7 @@ def _settled(source: Path, base: str, overlays: Sequence[str], record: Record) -
     trained = {key: value for key, value in (record.recipe | record.trained_for).items() if key != "model"}
     if accelerations := trained.pop("acceleration", None):
         chosen = any("acceleration" in effective_config(source, [overlay]) for overlay in overlays)
-        trained["acceleration"] = merged["acceleration"] if chosen else accelerations[0]
+        trained["acceleration"] = merged["acceleration"] if chosen else mode(accelerations)
     parser = ConfigParser({key: trained.get(key, value) for key, value in merged.items() if "#" not in key})
     parser.update({key: value for key, value in merged.items() if "#" in key and key.split("#")[0] in declared})
     others = effective_config(source, ["train", "inference"]).keys() - declared.keys() | PATHS - declared.keys()

@@ -53,6 +53,8 @@ def run(options: argparse.Namespace) -> None:
         print(f"Left out ({len(problems)}):", *problems[:_MOST_PROBLEMS_SHOWN], sep="\n  ")
     if patients.total() < 3:
         print("Training needs three patients or more. Scans with one DICOM patient ID count as one patient's.")
+    elif not raw:
+        print("To compare accelerations, name this cases.csv under `cases:` in a study.yaml for `mri-bundles study`.")
     bundle = BUNDLES_ROOT / ("multinet_brain" if raw else "prostate_dlrecon")
     config = bundle / "configs" / ("inference.json" if patients.total() < 3 else "train.json")
     paths = {"bundle_root": bundle, "config_file": config, "dataset_dir": options.output.resolve()}

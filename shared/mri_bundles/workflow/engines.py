@@ -169,7 +169,8 @@ class Evaluator(SupervisedEvaluator):
         _refuse_no_scans(self.data_loader)
         if self.weights:
             self.weights.load_into(self.network)
-        super().run(global_epoch)
+        with self.mode(self.network):
+            super().run(global_epoch)
 
     def _iteration(self, engine: Any, batch: Any) -> dict[str, float]:
         for sample in batch:
@@ -201,10 +202,9 @@ class Evaluator(SupervisedEvaluator):
 
     def _predict(self, sample: Sample) -> Sample:
         device = self.state.device
-        with self.mode(self.network):
-            prediction = self.infer(*(_stack([sample], key, device) for key in self.inputs))
-            if self.loss_function:
-                sample = sample | {"loss": self.loss_function(prediction, _stack([sample], "label", device)).cpu()}
+        prediction = self.infer(*(_stack([sample], key, device) for key in self.inputs))
+        if self.loss_function:
+            sample = sample | {"loss": self.loss_function(prediction, _stack([sample], "label", device)).cpu()}
         if not prediction.sum().isfinite():
             raise InputError(f"The network gave NaN for {sample['case'].image}. Check the scan and the weights.")
         prediction = prediction[0].cpu()
