@@ -7,7 +7,7 @@ from torch.nn import functional
 from mri_bundles import networks
 from mri_bundles.kspace.fourier import keep_measured
 from mri_bundles.networks import layers
-from mri_bundles.networks.winograd import Winograd2d, Winograd3d
+from mri_bundles.networks.winograd import WIDE, Winograd2d, Winograd3d
 
 
 @pytest.fixture(autouse=True)
@@ -77,12 +77,12 @@ def test_fast_cpu_kernels_give_the_stock_values_and_gradients(name, monkeypatch)
 
 
 @pytest.mark.parametrize("rows", [1, 6, 17])
-@pytest.mark.parametrize(
-    ("ours", "direct", "rest"), [(Winograd2d, functional.conv2d, [5]), (Winograd3d, functional.conv3d, [5, 4])]
-)
-def test_winograd_equals_the_direct_convolution_both_ways(rows, ours, direct, rest):
-    inputs = torch.randn(1, 3, rows, *rest).requires_grad_(), torch.randn(2, 3, 3, *[3] * len(rest)).requires_grad_()
-    results, change = (ours.apply(*inputs), direct(*inputs, padding=1)), torch.randn(1, 2, rows, *rest)
+@pytest.mark.parametrize(("channels", "rest"), [(3, [5]), (WIDE, [5]), (3, [5, 4])])
+def test_winograd_equals_the_direct_convolution_both_ways(rows, channels, rest):
+    ours, direct = (Winograd2d, functional.conv2d) if len(rest) == 1 else (Winograd3d, functional.conv3d)
+    weight = torch.randn(channels + 1, channels, 3, *[3] * len(rest)) / channels**0.5
+    inputs = torch.randn(1, channels, rows, *rest).requires_grad_(), weight.requires_grad_()
+    results, change = (ours.apply(*inputs), direct(*inputs, padding=1)), torch.randn(1, channels + 1, rows, *rest)
     torch.testing.assert_close(
         *((result, *torch.autograd.grad(result, inputs, change)) for result in results), atol=2e-4, rtol=0
     )

@@ -63,11 +63,11 @@ class InstanceNorm(nn.GroupNorm):
 
 def _convolve_on_cpu(features: Tensor, layer: nn.Conv2d | nn.Conv3d) -> Tensor:
     # Thinner layers are bound by memory, and smaller images by the transform of the weights.
-    if layer.stride == (1, 1, 1) and len(features) == 1 and layer.in_channels >= 8 and features.shape[2] >= 16:
-        return Winograd3d.apply(features, layer.weight)
-    thinnest = 32 if torch.is_grad_enabled() else 64  # in 2D the weights' gradient gains the most
-    if layer.stride == (1, 1) and len(features) == 1 and layer.in_channels >= thinnest and features.shape[2] >= 36:
-        return Winograd2d.apply(features, layer.weight)
+    if len(features) == 1 and layer.in_channels >= 8:
+        if layer.stride == (1, 1, 1) and features.shape[2] >= 16:
+            return Winograd3d.apply(features, layer.weight)
+        if layer.stride == (1, 1) and features.shape[2] >= 36:
+            return Winograd2d.apply(features, layer.weight)
     if layer.in_channels > 1 or max(layer.stride) > 1:
         # Left to itself, PyTorch gives a single sample of modest size to a much slower kernel.
         return torch.mkldnn_convolution(features, layer.weight, None, layer.padding, layer.stride, layer.dilation, 1)  # type: ignore[arg-type]

@@ -13,6 +13,7 @@ from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
 TILE, SPAN = 6, 8
+WIDE = 64  # in 2D, fewer channels gain only in the weights' gradient, where the direct kernel is slow
 
 
 def _evaluation(terms: int) -> Tensor:
@@ -94,26 +95,28 @@ def _lines(features: Tensor, matrix: Tensor, margins: tuple[int, int] = (1, 1)) 
     return [memory[shift * channels :][: tiles.numel()].view(SPAN, -1, channels) for shift in range(3)]
 
 
-def _convolve_lines(lines: Sequence[Tensor], weight: Tensor, shape: Sequence[int]) -> Tensor:
+def _convolve_image(features: Tensor, weight: Tensor) -> Tensor:
+    if features.shape[1] < WIDE:
+        return torch.mkldnn_convolution(features, weight, None, [1, 1], [1, 1], [1, 1], 1)
     taps = torch.bmm(_TAPS.expand(len(weight), -1, -1), weight.movedim(1, -1).flatten(2))
-    left, middle, right = taps.view(len(weight), SPAN, 3, -1).permute(2, 1, 3, 0)
+    lines, (left, middle, right) = _lines(features, _INPUT), taps.view(len(weight), SPAN, 3, -1).permute(2, 1, 3, 0)
     products = torch.bmm(lines[0], left).baddbmm_(lines[1], middle).baddbmm_(lines[2], right)
-    width = shape[1] * len(weight)  # the two pixels beyond it straddle two rows
-    return _rows(products.view(SPAN, -1, width + 2 * len(weight))[..., :width].transpose(0, 1), shape)
+    width = features.shape[3] * len(weight)  # the two pixels beyond it straddle two rows
+    return _rows(products.view(SPAN, -1, width + 2 * len(weight))[..., :width].transpose(0, 1), features.shape[2:])
 
 
 class Winograd2d(torch.autograd.Function):
-    """Equals `conv2d` with stride 1 and padding 1, for one sample. All of it is matrix products."""
+    """Equals `conv2d` with stride 1 and padding 1, for one sample."""
 
     @staticmethod
     def forward(context: Any, features: Tensor, weight: Tensor) -> Tensor:
-        lines = _lines(features, _INPUT)
-        context.save_for_backward(weight, *lines)
-        return _convolve_lines(lines, weight, features.shape[2:]).detach()
+        context.save_for_backward(features, weight)
+        return _convolve_image(features, weight).detach()
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        weight, *lines = context.saved_tensors
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor]:
+        features, weight = context.saved_tensors
         change = _lines(gradient, _OUTPUT, (0, 2))[0].mT
-        carried = _convolve_lines(_lines(gradient, _INPUT), _mirrored(weight), gradient.shape[2:])
-        return carried, _weight_gradient(torch.stack([change @ line for line in lines], -1))
+        taps = torch.stack([change @ line for line in _lines(features, _INPUT)], -1)
+        carried = _convolve_image(gradient, _mirrored(weight)) if context.needs_input_grad[0] else None
+        return carried, _weight_gradient(taps)
