@@ -122,12 +122,13 @@ def test_default_paths_follow_the_bundle_and_the_acceleration_from_any_folder(ph
     copy = tmp_path / "copy"
     shutil.copytree(bundle_folder(RECON) / "configs", copy / "configs")
     arguments = command(
-        copy, "train r8 quick", dataset_dir=phantoms[RECON], epochs=1, steps_per_epoch=1, resume="false"
+        copy, "train r8 quick", dataset_dir=phantoms[RECON], epochs=1, steps_per_epoch=1, resume="false", cache_dir=None
     )
     result = shell(arguments, cwd=phantoms[BRAIN])
     assert result.returncode == 0, result.stderr
     assert (copy / "models/unet_r8_quick.pt").exists()
     assert (copy / "outputs/unet_r8_quick/train/before_after.png").exists()
+    assert not (copy / "outputs/cache").exists()
     assert list((copy / "outputs/unet_r8_quick/train/tensorboard").iterdir())
 
 

@@ -25,17 +25,23 @@ def zero_filled(lines: Tensor, columns: Tensor, width: int, rows: Sequence[int])
     """Complex images (coil, rows, width) from the `lines` (coil, readout, column) measured at `columns`.
 
     Equal to `ifftc` of the zero-filled k-space cropped to consecutive `rows`, but only measured lines go through
-    the first transform and only kept rows through the second. The centring shifts become index orders and a
-    phase ramp on the few lines.
+    the first transform and only kept rows through the second. The centring shifts become index orders and
+    phase ramps on the few lines.
     """
     readout = lines.shape[-2]
-    hybrid = torch.fft.ifft(torch.fft.ifftshift(lines, -2), dim=-2, norm="ortho")
     kept_rows = (torch.arange(rows[0], rows[-1] + 1, device=lines.device) - readout // 2) % readout
     frequencies = columns - width // 2
-    ramp = torch.exp(-2j * torch.pi / width * (frequencies * (width // 2) % width))
+    hybrid = torch.fft.ifft(lines, dim=-2, norm="ortho").index_select(-2, kept_rows)
     filled = lines.new_zeros(*lines.shape[:-2], len(rows), width)
-    filled[..., frequencies % width] = hybrid.index_select(-2, kept_rows) * ramp
+    filled[..., frequencies % width] = hybrid.mul_(
+        _half_shift(kept_rows, readout)[:, None] * _half_shift(frequencies, width)
+    )
     return torch.fft.ifft(filled, norm="ortho")
+
+
+def _half_shift(indices: Tensor, size: int) -> Tensor:
+    """The phases at `indices` that stand for a shift by half of `size` on the other side of an inverse transform."""
+    return torch.exp(-2j * torch.pi / size * (indices * (size // 2) % size))
 
 
 def keep_measured(images: Tensor, mask: Tensor) -> Tensor:

@@ -32,6 +32,9 @@ def preflight() -> None:
         raise InputError("""--config_file is given twice, and only the last counts. Give one list: "['a', 'b']".""")
     if isinstance(files, str) and not Path(files).is_file():
         files = files.split(",")
+    # MONAI drops an override of None in silence, so that `--cache_dir None` would go on caching.
+    overrides = next((scope["override"] for scope in callers if {"override", "tracking"} <= scope.keys()), {})
+    workflow.parser.update({key: None for key, value in overrides.items() if value is None})
     check_workflow(workflow, [Path(file) for file in ensure_tuple(files)])
 
 
