@@ -64,16 +64,3 @@ def test_default_inference_gives_the_cpus_images(bundle, model, phantoms, weight
     errors = [relative_error(*pair) for pair in zip(results("auto"), results("cpu"), strict=True)]
     assert replays
     assert max(errors) < 0.05
-
-
-def test_a_network_from_elsewhere_is_never_replayed(replays):
-    class Counting(torch.nn.Module):
-        calls = 0
-
-        def forward(self, images):
-            self.calls += 1
-            return images * self.calls
-
-    network = Counting()
-    replayed = replay.Replayed(network, [network])
-    assert [float(replayed(torch.ones(1, 1, 1, device="cuda"))) for _ in range(5)] == [1, 2, 3, 4, 5]

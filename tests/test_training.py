@@ -7,6 +7,7 @@ import time
 
 import pytest
 import torch
+from monai.inferers import SimpleInferer
 from torch.utils.data import DataLoader
 from torch.utils.data._utils.pin_memory import pin_memory
 
@@ -20,6 +21,8 @@ from mri_bundles.networks import SliceSsimLoss
 from mri_bundles.transforms import LoadScand, Undersampled
 from mri_bundles.workflow import data
 from mri_bundles.workflow.data import Cached
+from mri_bundles.workflow.hardware import PrecisionInferer
+from mri_bundles.workflow.replay import MOST_VOXELS, Replayed
 from mri_bundles.workflow.weights import read_weights
 from runs import BRAIN, BRIEF, BUNDLES, DETECT, RECON, command, run, shell
 
@@ -198,3 +201,16 @@ def test_a_step_survives_what_a_gpu_run_adds_pinned_batches_and_bf16(bundle, mod
     assert all(
         weight.dtype == torch.float32 and weight.isfinite().all() for weight in torch.load(tmp_path / "w.pt").values()
     )
+
+
+def test_only_known_parts_that_take_their_input_whole_are_replayed_on_a_gpu():
+    class Own(torch.nn.Identity):
+        pass
+
+    def most_voxels(inferer, network):
+        return Replayed(network, inferer, [network, None]).most_voxels
+
+    ours, stock = PrecisionInferer(precision="auto"), torch.nn.Sequential(torch.nn.ReLU())
+    assert most_voxels(ours, stock) == MOST_VOXELS
+    assert most_voxels(PrecisionInferer(precision="auto", largest_tile=[8, 8, 2]), stock) == 128
+    assert most_voxels(ours, torch.nn.Sequential(Own())) == most_voxels(SimpleInferer(), stock) == 0

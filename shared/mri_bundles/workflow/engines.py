@@ -85,7 +85,7 @@ class Trainer(SupervisedTrainer):
         _refuse_no_scans(self.data_loader)
         self.fire_event(TrainerEvents.ABOUT_TO_START)
         self.replica = DistributedDataParallel(self.network) if world_size() > 1 else self.network
-        self.learn_from = Replayed(self._backpropagate, [self.replica, self.loss_function])  # type: ignore[list-item]
+        self.learn_from = Replayed(self._backpropagate, self.inferer, [self.replica, self.loss_function])  # type: ignore[list-item]
         self.data_loader.batch_sampler.first_epoch = self.state.epoch  # type: ignore[union-attr]
         if self.state.epoch < self.state.max_epochs:  # Ignite would start a finished run over
             super().run()
@@ -161,7 +161,7 @@ class Evaluator(SupervisedEvaluator):
         )
         self.inputs, self.device_transform, self.postprocessing = inputs, device_transform, postprocessing
         self.weights, self.loss_function, self.keep_going = weights, loss_function, keep_going
-        self.infer = Replayed(lambda first, *others: inferer(first, network, *others), [network])
+        self.infer = Replayed(lambda first, *others: inferer(first, network, *others), inferer, [network])
         self.slices: list[Sample] = []
         self.failed: set[str] = set()
 

@@ -1,10 +1,13 @@
 """CUDA graphs. On a slice or a small volume, launching thousands of kernels takes longer than running them."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
+
+from mri_bundles.workflow.hardware import PrecisionInferer
 
 EAGER_CALLS = 2  # cuDNN and cuFFT make their plans in these, and a shape that is rare is never recorded
 MOST_GRAPHS = 64
@@ -14,18 +17,21 @@ MOST_VOXELS = 2**20  # beyond this the kernels outlast their launches, and a gra
 class Replayed:
     """`function` of tensors, recorded once for each shape that recurs on a GPU, and replayed from then on.
 
-    A replay skips all Python, so it is used only where the `modules` that run are ours or PyTorch's.
+    A replay skips all Python. So it is used only where the `modules` that run are ours or PyTorch's, and our `inferer`
+    takes the input whole.
     """
 
-    def __init__(self, function: Callable[..., Tensor], modules: Sequence[nn.Module | None]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Tensor], inferer: object, modules: Sequence[nn.Module | None]) -> None:
+        self.function, self.most_voxels = function, 0
         parts = [part for module in modules if module for part in module.modules()]
-        self.safe = all(type(part).__module__.startswith(("mri_bundles.", "torch.nn.modules.")) for part in parts)
+        known = all(type(part).__module__.startswith(("mri_bundles.", "torch.nn.modules.")) for part in parts)
+        if known and type(inferer) is PrecisionInferer:
+            self.most_voxels = min(MOST_VOXELS, math.prod(inferer.largest_tile or [MOST_VOXELS]))
         self.calls: Counter[tuple[torch.Size, ...]] = Counter()
         self.graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
 
     def __call__(self, *inputs: Tensor) -> Tensor:
-        if not (self.safe and inputs[0].is_cuda and inputs[0][:, 0].numel() <= MOST_VOXELS):
+        if not (inputs[0].is_cuda and inputs[0][:, 0].numel() <= self.most_voxels):
             return self.function(*inputs)
         shapes = tuple(tensor.shape for tensor in inputs)
         self.calls[shapes] += 1
