@@ -33,8 +33,8 @@ def preflight() -> None:
     if isinstance(files, str) and not Path(files).is_file():
         files = files.split(",")
     # MONAI drops an override of None in silence, so that `--cache_dir None` would go on caching.
-    overrides = next((scope["override"] for scope in callers if {"override", "tracking"} <= scope.keys()), {})
-    workflow.parser.update({key: None for key, value in overrides.items() if value is None})
+    runs = [scope for scope in callers if {"override", "tracking"} <= scope.keys()]
+    workflow.parser.update({key: None for run in runs[:1] for key, value in run["override"].items() if value is None})
     check_workflow(workflow, [Path(file) for file in ensure_tuple(files)])
 
 
