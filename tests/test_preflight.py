@@ -9,7 +9,7 @@ from mri_bundles.errors import InputError
 from mri_bundles.io.cases import read_cases
 from mri_bundles.io.volumes import read_volume, write_volume
 from mri_bundles.locations import bundle_folder
-from mri_bundles.workflow.launch import effective_config, starter_weights
+from mri_bundles.workflow.launch import checked_workflow, effective_config, starter_weights
 from runs import BRAIN, BUNDLES, DETECT, RECON, command, run, shell
 
 
@@ -139,3 +139,16 @@ def test_the_starter_is_where_the_config_says_as_monai_reads_it():
         assert str(starter_weights(RECON, config)) == parser.get_parsed_content("starter")
     with pytest.raises(InputError, match="Give a path"):
         starter_weights(RECON, {"starter": "@checkpoint"})
+
+
+@pytest.mark.parametrize(
+    ("configs", "given", "used"),
+    [
+        ("train", "auto", "auto"),
+        ("train evaluate", "auto", "fp32"),
+        ("inference ensemble", "auto", "fp32"),
+        ("inference", "bf16", "bf16"),
+    ],
+)
+def test_a_detector_scores_in_fp32_unless_told_otherwise(configs, given, used):
+    assert checked_workflow(DETECT, configs.split(), precision=given).parser["precision"] == used

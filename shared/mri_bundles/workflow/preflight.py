@@ -53,6 +53,8 @@ def check_workflow(workflow: ConfigWorkflow, files: Sequence[Path]) -> None:
     config["bundle_root"] = config["bundle_root"] or str(workflow.config_root_path.parent)
     if config["job"] != "train" and not config["checkpoint"].startswith("$"):
         config["starter"] = None  # weights that the user names have no stand-in
+    if config["job"] != "train" and config["model"] in ("detector", "ensemble") and config["precision"] == "auto":
+        config["precision"] = "fp32"  # bf16's rounding is enough to turn a miss into a hit
     refuse_unknown_arguments(parser, config)
     _refuse_contradictions(config)
     parser.parse(reset=True)
