@@ -1,5 +1,7 @@
 """ISMRMRD files as its own library writes them, with the flags, counters and encodings that its format allows."""
 
+import hashlib
+
 import h5py
 import ismrmrd
 import numpy as np
@@ -101,6 +103,7 @@ def test_an_interpolated_image_keeps_its_field_of_view_along_both_axes(write):
     scan = open_raw(write(lines(), reconSpace=space(64, 64, 200, 200)))
     assert (scan.size, scan.undersampled) == ((64, 64), False)
     np.testing.assert_array_equal(scan.file.kspace(0), np.pad(KSPACE, ((0, 0), (32, 32), (16, 16))))
+    assert scan.fingerprint() == hashlib.sha256(np.pad(KSPACE[0], ((0, 0), (16, 16))).tobytes()).hexdigest()
 
 
 def test_a_narrow_field_of_view_keeps_its_whole_length(write):

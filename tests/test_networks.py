@@ -155,6 +155,7 @@ def test_muon_steps_equally_far_in_strong_and_weak_directions():
 
 def test_muon_moves_weights_of_one_shape_together_as_it_would_each_alone():
     together = nn.Sequential(*(nn.Conv2d(3, 4, 3) for _ in range(3))).to(memory_format=torch.channels_last)
+    together.gain, together.offset = nn.Parameter(torch.tensor(1.0)), nn.Parameter(torch.tensor(0.0))
     alone = [nn.Parameter(weight.detach().contiguous().clone()) for weight in together.parameters()]
     groups = [list(together.parameters()), *([weight] for weight in alone)]
     optimizers = [networks.Muon(group, lr=0.1, weight_decay=0.2) for group in groups]

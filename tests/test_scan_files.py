@@ -120,7 +120,9 @@ def test_a_study_of_the_first_release_keeps_its_key_until_a_scan_changes(scan, t
     released = key_of([("a", "a", "", None, None, ledger.content(sorted([case.image, other])))])
     ledger.step("step", released, [], lambda: None)
     if not changed_before:
-        assert [study_key(ledger.output, case) for _ in range(2)] == [released] * 2
+        assert study_key(ledger.output, case) == released
+        other.write_text("a neighbour that changes")
+        assert study_key(ledger.output, case) == released
     spoil(own)
     if not changed_before:
         os.utime(own, ns=(0, 0))  # as when an older file is copied over it

@@ -210,7 +210,7 @@ def test_only_known_parts_that_take_their_input_whole_are_replayed_on_a_gpu():
     def most_voxels(inferer, network):
         return Replayed(network, inferer, [network, None]).most_voxels
 
-    ours, stock = PrecisionInferer(precision="auto"), torch.nn.Sequential(torch.nn.ReLU())
+    ours, stock = PrecisionInferer(precision="auto"), torch.nn.Sequential(torch.nn.Linear(1, 1))
     assert most_voxels(ours, stock) == MOST_VOXELS
     assert most_voxels(PrecisionInferer(precision="auto", largest_tile=[8, 8, 2]), stock) == 128
-    assert most_voxels(ours, torch.nn.Sequential(Own())) == most_voxels(SimpleInferer(), stock) == 0
+    assert most_voxels(ours, torch.nn.Sequential(Own(), stock)) == most_voxels(SimpleInferer(), stock) == 0

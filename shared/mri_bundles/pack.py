@@ -22,7 +22,7 @@ from mri_bundles.workflow.weights import Record, Weights, read_weights, save_wei
 
 Config = dict[str, Any]
 WEIGHTS = "$@bundle_root + '/models/model.pt'"
-_RUNTIME = ("kspace", "metrics", "io", "networks", "transforms", "handlers", "workflow")
+_RUNTIME = ("kspace", "metrics", "io", "networks", "transforms", "handlers", "workflow", "simulate")
 _CARD = """
 ## This package
 

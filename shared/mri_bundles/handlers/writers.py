@@ -12,7 +12,8 @@ from mri_bundles.errors import InputError
 from mri_bundles.io.cases import Case
 from mri_bundles.io.fastmri import write_reconstruction
 from mri_bundles.io.files import file_stem
-from mri_bundles.io.volumes import from_axial, is_dicom, write_volume
+from mri_bundles.io.formats import is_dicom
+from mri_bundles.io.volumes import from_axial, write_volume
 from mri_bundles.transforms.sample import Sample
 from mri_bundles.workflow.engines import CaseEvents
 

@@ -62,7 +62,9 @@ class RawScan:
         if self.undersampled:
             self.acquired = header.acquired if header and header.encoded[1] == self.width else range(self.width)
         self.acceleration = 1 / float(sampling[:, self.acquired].mean())
-        self._digest = hashlib.sha256(middle[0].astype(np.complex64).tobytes()).hexdigest()
+        samples = header.samples if header and header.samples < header.encoded[0] else self.readout
+        measured = middle[0, self.readout // 2 - samples // 2 :][:samples]  # the readout without its padding
+        self._digest = hashlib.sha256(measured.astype(np.complex64).tobytes()).hexdigest()
 
     def fingerprint(self) -> str:
         """A hash of content, by which a checkpoint knows the scans that it was trained on."""

@@ -6,18 +6,16 @@ import numpy as np
 
 from mri_bundles.errors import InputError
 from mri_bundles.io.files import atomic
-from mri_bundles.io.formats import ITK_SUFFIXES, NIFTI_SUFFIXES, VOLUME_SUFFIXES, has_suffix, is_dicom, scan_name
+from mri_bundles.io.formats import ITK_SUFFIXES, NIFTI_SUFFIXES, VOLUME_SUFFIXES, has_suffix, scan_name
 from mri_bundles.io.geometry import Volume, fingerprint, from_axial, resample, to_axial
 
 __all__ = [
     "Volume",
     "fingerprint",
     "from_axial",
-    "is_dicom",
     "read_label",
     "read_volume",
     "resample",
-    "scan_name",
     "to_axial",
     "volumes_by_name",
     "write_volume",

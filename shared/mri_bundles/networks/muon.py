@@ -44,8 +44,9 @@ class Muon(torch.optim.Optimizer):
         for weight in weights:
             if not self.state[weight]:
                 self.state[weight]["velocity"] = torch.zeros_like(weight)
-        velocities: list[Any] = [self.state[weight]["velocity"] for weight in weights]
-        gradients: list[Any] = [weight.grad for weight in weights]
+        velocities = [torch.atleast_1d(self.state[weight]["velocity"]) for weight in weights]
+        gradients = [torch.atleast_1d(weight.grad) for weight in weights]
+        weights = [torch.atleast_1d(weight) for weight in weights]
         torch._foreach_lerp_(velocities, gradients, 1 - group["momentum"])
         directions = torch.cat(torch._foreach_lerp(gradients, velocities, group["momentum"]))
         matrices = directions.reshape(len(weights), len(weights[0]) if directions.ndim > 1 else 1, -1)

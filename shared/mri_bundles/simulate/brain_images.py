@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from mri_bundles.errors import InputError
 from mri_bundles.io.cases import Case, assign_splits, read_cases
-from mri_bundles.io.volumes import is_dicom, scan_name
+from mri_bundles.io.formats import is_dicom, scan_name
 from mri_bundles.kspace.fourier import centre_crop, fftc, ifftc, power
 from mri_bundles.simulate.coils import beside, coil_arrays, measure
 

@@ -25,13 +25,16 @@ class EarlierHashes:
         current = self.ledger.content(files)
         if self.hashed_at is None:
             return current
-        named = [file for scan in scans for file in _files_by_name(scan)]
-        earlier = self.ledger.content(named)
-        key = key_of(earlier, [scan.name for scan in scans])
-        # Only its time can tell that a file which was never hashed is still the one that was used.
-        if all(file.stat().st_mtime_ns <= self.hashed_at for file in set(files) - set(named)):
-            self.held.setdefault(key, current)
-        return earlier if self.held.get(key) == current else current
+        names = [scan.name for scan in scans]
+        if (key := key_of(current, names)) not in self.held:
+            named = [file for scan in scans for file in _files_by_name(scan)]
+            earlier = [self.ledger.content(named), *names]
+            # Only its time can tell that a file which was never hashed is still the one that was used.
+            unchanged = all(file.stat().st_mtime_ns <= self.hashed_at for file in set(files) - set(named))
+            if not unchanged or earlier in self.held.values():
+                return current
+            self.held[key] = earlier
+        return self.held[key][0]
 
     def save(self) -> None:
         if (record := {"hashed_at": self.hashed_at, "held": dict(self.held)}) != self.stored and is_main():

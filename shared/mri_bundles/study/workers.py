@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
-from multiprocessing import get_context
+from multiprocessing import get_context, set_start_method
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,7 @@ def workers(logs: Path) -> Iterator[Start]:
 
 def _set_up() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"  # read when torch is imported
+    set_start_method(None, force=True)  # or a GPU run's loader processes would be spawned too, and import torch anew
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C would end the step, and the worker take the next
 
 

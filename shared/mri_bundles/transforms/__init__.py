@@ -12,6 +12,7 @@ from mri_bundles.transforms.brain import (
 from mri_bundles.transforms.geometry import Resampled, ToScanGridd
 from mri_bundles.transforms.loading import LoadScand
 from mri_bundles.transforms.prostate import Candidatesd, Heatmapd, RestoreUnitsd, Undersampled
+from mri_bundles.transforms.strips import RandStripd
 
 __all__ = [
     "Candidatesd",
@@ -30,4 +31,3 @@ __all__ = [
     "Undersampled",
     "ZeroFilld",
 ]
-from mri_bundles.transforms.strips import RandStripd

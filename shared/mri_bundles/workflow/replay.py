@@ -25,7 +25,8 @@ class Replayed:
         self.function, self.most_voxels = function, 0
         parts = [part for module in modules if module for part in module.modules()]
         known = all(type(part).__module__.startswith(("mri_bundles.", "torch.nn.modules.")) for part in parts)
-        if known and type(inferer) is PrecisionInferer:
+        weighted = any(list(part.parameters(recurse=False)) for part in parts)  # a baseline has nothing to record
+        if known and weighted and type(inferer) is PrecisionInferer:
             self.most_voxels = min(MOST_VOXELS, math.prod(inferer.largest_tile or [MOST_VOXELS]))
         self.calls: Counter[tuple[torch.Size, ...]] = Counter()
         self.graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
