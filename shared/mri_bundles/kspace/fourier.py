@@ -31,11 +31,10 @@ def zero_filled(lines: Tensor, columns: Tensor, width: int, rows: Sequence[int])
     readout = lines.shape[-2]
     kept_rows = (torch.arange(rows[0], rows[-1] + 1, device=lines.device) - readout // 2) % readout
     frequencies = columns - width // 2
-    hybrid = torch.fft.ifft(lines, dim=-2, norm="ortho").index_select(-2, kept_rows)
-    filled = lines.new_zeros(*lines.shape[:-2], len(rows), width)
-    filled[..., frequencies % width] = hybrid.mul_(
-        _half_shift(kept_rows, readout)[:, None] * _half_shift(frequencies, width)
-    )
+    hybrid = torch.fft.ifft(lines.mT, norm="ortho")
+    kept = hybrid.gather(-1, kept_rows.expand(*hybrid.shape[:-1], -1))  # several times faster than indexing
+    kept = kept.mul_(_half_shift(frequencies, width)[:, None] * _half_shift(kept_rows, readout)).mT
+    filled = lines.new_zeros(*kept.shape[:-1], width).scatter_(-1, (frequencies % width).expand_as(kept), kept)
     return torch.fft.ifft(filled, norm="ortho")
 
 
