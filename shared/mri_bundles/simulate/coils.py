@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mri_bundles.kspace.coils import root_sum_of_squares
 from mri_bundles.kspace.fourier import centre_crop, fftc, ifftc, power
 
 _GRID = 32  # the fields are smooth, so they are computed coarsely and enlarged
@@ -68,7 +69,7 @@ def coil_arrays(count: int, coils: int, like: Tensor, random: np.random.Generato
     received = received + (coupling @ received.flatten(2)).view_as(received)
     # Magnitude images already carry some shading, so only a part of the array's own is added.
     received = received * power(received).sum(1, keepdim=True) ** (draw(0.4, 1.0) / -2)
-    return _enlarged(received / power(received).sum(1, keepdim=True).sqrt().mean((2, 3), keepdim=True), like.shape[-1])
+    return _enlarged(received / root_sum_of_squares(received).mean((2, 3), keepdim=True), like.shape[-1])
 
 
 def measure(images: Tensor, arrays: Tensor, size: int, noise: np.ndarray, random: np.random.Generator) -> Tensor:

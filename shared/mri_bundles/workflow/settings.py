@@ -33,10 +33,11 @@ SWITCH = {"type": "boolean", "description": "true or false"}
 POSITIVE = {"type": "number", "exclusiveMinimum": 0, "description": "a number above 0"}
 FRACTION = {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1, "description": "between 0 and 1"}
 
+_NEEDED_PATHS = ("output_dir", "checkpoint")
 _OPTIONAL_PATHS = ("bundle_root", "dataset_dir", "cache_dir", "starter", "reconstructions", "images")
-PATHS = {*_OPTIONAL_PATHS, "output_dir", "checkpoint"}
+PATHS = {*_NEEDED_PATHS, *_OPTIONAL_PATHS}
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(PATHS, PATH),
+    **dict.fromkeys(_NEEDED_PATHS, PATH),
     **dict.fromkeys(_OPTIONAL_PATHS, _optional(PATH)),
     **dict.fromkeys(("resume", "overwrite", "undersample", "compress_coils", "save_images", "write_dicom"), SWITCH),
     **dict.fromkeys(("epochs", "batch_size", "val_interval", "acceleration", "channels", "coils"), _whole(1)),
