@@ -88,7 +88,7 @@ def bart_score(folder: Path, data: Path, acceleration: int) -> str:
     for case in read_cases(data, kind="raw"):
         scan = open_raw(case.image)
         slices = [LoadKspaced(target=True)({"scan": scan, "slice": index}) for index in range(scan.slices)]
-        target = torch.cat([one["label"] for one in slices])
+        target = torch.cat([one["reference"] for one in slices])
         masked = [
             fftc(ifftc(torch.tensor(one["kspace"]), (-2,))[:, one["rows"]], (-2,)) * masking(one)["mask"]
             for one in slices

@@ -11,12 +11,14 @@ from runs import shell
 
 PACKAGE = Path(mri_bundles.__file__).parent
 LAYERS = [
-    {"__init__", "errors"},
+    {"__init__", "errors", "wording"},
     {"io", "metrics", "kspace", "locations"},
     {"networks", "transforms", "prepare"},
     {"workflow"},
     {"handlers", "simulate"},
+    {"score"},
     {"study", "pack"},
+    {"demo"},
     {"commands"},
     {"cli"},
 ]

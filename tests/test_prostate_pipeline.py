@@ -65,13 +65,13 @@ def test_simulated_phase_breaks_the_symmetry_of_kspace(case):
 
 def test_augmentation_keeps_masks_binary_and_targets_free_of_noise(case, tmp_path):
     detect = part(DETECT, "train#preprocessing", cache_dir=None)
-    labels = [detect.set_random_state(seed)({"case": case})["label"] for seed in range(50)]
+    labels = [detect.set_random_state(seed)({"case": case})["lesion_crop"] for seed in range(50)]
     assert len({label.numpy().tobytes() for label in labels}) > 2  # rotated, not only mirrored
     assert all(set(label.unique().tolist()) == {0, 1} for label in labels)
     noise = part(RECON, "augmentation")[1].set_random_state(0)
-    samples = [noise({"image": torch.zeros(1, 8, 8, 8), "label": torch.zeros(1, 8, 8, 8)}) for _ in range(9)]
+    samples = [noise({"image": torch.zeros(1, 8, 8, 8), "reference": torch.zeros(1, 8, 8, 8)}) for _ in range(9)]
     assert any(sample["image"].any() for sample in samples)
-    assert not any(sample["label"].any() for sample in samples)
+    assert not any(sample["reference"].any() for sample in samples)
 
 
 @pytest.mark.parametrize("bundle", [RECON, DETECT])
@@ -167,7 +167,7 @@ def test_the_error_is_split_by_the_lines_that_it_lies_on(case, cycles, part):
     mask = ((torch.arange(96) - 48).abs() < 10).view(1, 96, 1, 1)
     ripple = 20 * torch.cos(2 * torch.pi * cycles / 96 * torch.arange(96)).view(1, 96, 1, 1)
     row = ImageQuality(window="gaussian", details=True).measure(
-        sample | {"pred": sample["label"] + ripple, "mask": mask}
+        sample | {"pred": sample["reference"] + ripple, "mask": mask}
     )
     assert row[part] == pytest.approx(row["nmse"], rel=1e-3)
     assert row["error_measured"] + row["error_unmeasured"] == pytest.approx(row["nmse"], rel=1e-3)

@@ -9,12 +9,12 @@ from mri_bundles.errors import InputError
 from mri_bundles.io.cases import read_cases, select
 from mri_bundles.io.volumes import write_volume
 from mri_bundles.kspace.fourier import fftc, keep_measured, measured_lines
+from mri_bundles.networks.checkpoint import read_weights
 from mri_bundles.simulate.brain import head_phantom, write_simulated_cohort
 from mri_bundles.simulate.brain_images import plain_scan
 from mri_bundles.simulate.coils import coil_arrays, measure
 from mri_bundles.simulate.stream import RandScansd, image_cohort
 from mri_bundles.transforms import RandStripd
-from mri_bundles.workflow.weights import read_weights
 from runs import BRAIN, BRIEF, RECON, run
 
 
@@ -51,7 +51,7 @@ def test_streamed_samples_hold_exactly_their_masks_lines():
         measured, mask = sample["measured"], sample["mask"]
         torch.testing.assert_close(keep_measured(measured, mask), measured, atol=1e-4, rtol=0)
         assert measured_lines(measured[None]).sum() <= mask.sum() < 32
-        assert 0.5 < measured.norm() / sample["label"].norm() < 1
+        assert 0.5 < measured.norm() / sample["reference"].norm() < 1
 
 
 def test_the_stream_leaves_out_the_patients_who_validate_and_test(heads):
@@ -69,7 +69,7 @@ def test_an_untouched_strip_has_the_scans_own_pixels(shape, monkeypatch):
     monkeypatch.setattr(RandStripd, "UNTOUCHED", 1.0)
     scan = torch.rand(1, *shape, 4, generator=torch.Generator().manual_seed(0))
     cut = RandStripd(rows=16, widths=(32, 32), degrees=20, gamma=0, noise=0.1, slices=3, as_volume=True)
-    strips = cut.set_random_state(0)({"scan": MetaTensor(scan)})["label"].as_tensor()[0]
+    strips = cut.set_random_state(0)({"scan": MetaTensor(scan)})["reference"].as_tensor()[0]
     blocks = scan[0].unfold(0, 32, 1).unfold(1, 16, 1).unfold(2, 3, 1).flatten(0, 2)
     blocks = blocks / blocks.amax((1, 2, 3), keepdim=True)
     mirrored = [strips.flip(axes) / strips.max() for axes in ([], [0], [1], [2], [0, 1], [0, 2], [1, 2], [0, 1, 2])]

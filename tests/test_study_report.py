@@ -11,10 +11,10 @@ from scipy import stats
 from mri_bundles.cli import main
 from mri_bundles.io.tables import read_table, write_table
 from mri_bundles.io.volumes import write_volume
-from mri_bundles.study.agreement import agreement
 from mri_bundles.study.changes import changes, operating_threshold
-from mri_bundles.study.pictures import panel
-from mri_bundles.study.reader import choose_cases, write_reader_study
+from mri_bundles.study.reader.agreement import agreement
+from mri_bundles.study.reader.pairs import choose_cases, write_reader_study
+from mri_bundles.study.report.pictures import panel
 from mri_bundles.study.tables import Tables, image_file, load_tables
 from studies import ARMS, CASES, INVENTED, LOST, finding, write_study
 

@@ -13,10 +13,10 @@ import yaml
 from scipy import ndimage
 
 from mri_bundles.cli import main
+from mri_bundles.demo import Size, demo
 from mri_bundles.io.cases import Case, write_cases
 from mri_bundles.io.tables import read_table
 from mri_bundles.io.volumes import write_volume
-from mri_bundles.study.demo import Size, demo
 from mri_bundles.study.ledger import Ledger
 
 AFFINE = np.diag([1.0, 1.0, 3.0, 1.0])

@@ -18,12 +18,12 @@ from mri_bundles.io.tables import read_table
 from mri_bundles.io.volumes import read_volume, write_volume
 from mri_bundles.locations import bundle_folder
 from mri_bundles.networks import SliceSsimLoss
+from mri_bundles.networks.checkpoint import read_weights
 from mri_bundles.transforms import LoadScand, Undersampled
 from mri_bundles.workflow import data
 from mri_bundles.workflow.data import Cached
 from mri_bundles.workflow.hardware import PrecisionInferer
 from mri_bundles.workflow.replay import MOST_VOXELS, Replayed
-from mri_bundles.workflow.weights import read_weights
 from runs import BRAIN, BRIEF, BUNDLES, DETECT, RECON, command, run, shell
 
 TINY = {"crop": [32, 32, 4], "steps_per_epoch": 2, "val_interval": 1}

@@ -22,9 +22,9 @@ from mri_bundles.cli import main
 from mri_bundles.errors import InputError
 from mri_bundles.io.volumes import read_volume
 from mri_bundles.locations import bundle_folder
+from mri_bundles.networks.checkpoint import read_weights
 from mri_bundles.pack import pack
 from mri_bundles.workflow.launch import effective_config
-from mri_bundles.workflow.weights import read_weights
 from runs import BRAIN, BUNDLES, DETECT, RECON, run, shell
 
 

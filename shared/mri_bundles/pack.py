@@ -16,9 +16,10 @@ from monai.bundle import ConfigParser
 
 from mri_bundles.errors import InputError
 from mri_bundles.locations import bundle_folder
+from mri_bundles.networks.checkpoint import Record, read_weights, save_weights
 from mri_bundles.workflow.launch import effective_config
 from mri_bundles.workflow.settings import PATHS
-from mri_bundles.workflow.weights import Record, Weights, read_weights, save_weights
+from mri_bundles.workflow.weights import Weights
 
 Config = dict[str, Any]
 WEIGHTS = "$@bundle_root + '/models/model.pt'"
@@ -166,7 +167,7 @@ def _copy_code(folder: Path) -> None:
     package = Path(__file__).parent
     for name in _RUNTIME:
         shutil.copytree(package / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", "launch.py"))
-    for name in ("__init__.py", "errors.py"):
+    for name in ("__init__.py", "errors.py", "wording.py"):
         shutil.copyfile(package / name, folder / name)
     # The code looks up its own release, to write it into DICOM results.
     release = version("mri-bundles")

@@ -9,6 +9,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from mri_bundles.study.demo import demo
+    from mri_bundles.demo import demo
 
     demo(options.output)

@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from mri_bundles.io.tables import write_json
-    from mri_bundles.study.agreement import agreement
-    from mri_bundles.study.wording import counted, some
+    from mri_bundles.study.reader.agreement import agreement
+    from mri_bundles.wording import counted, some
 
     result = agreement(options.sheet, options.key, minor_counts_as=options.minor)
     print(f"{'reader':<18}detector: consistent  inconsistent")

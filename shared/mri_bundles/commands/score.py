@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     from mri_bundles.metrics.candidates import CandidateRule
     from mri_bundles.metrics.matching import HitRule
-    from mri_bundles.study.score import score_folders
+    from mri_bundles.score import score_folders
 
     dynamic = CandidateRule(options.peak_fraction, options.min_voxels, options.floor, options.most)
     summary = score_folders(

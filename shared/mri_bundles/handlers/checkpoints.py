@@ -9,10 +9,11 @@ from ignite.engine import Events
 from torch.optim.lr_scheduler import LRScheduler
 
 from mri_bundles.errors import InputError
+from mri_bundles.networks.checkpoint import FORMAT_VERSION, Record, load, save, save_weights
 from mri_bundles.workflow.cohort import Cohort
 from mri_bundles.workflow.distributed import barrier, is_main, say
 from mri_bundles.workflow.engines import Evaluator, Trainer, TrainerEvents
-from mri_bundles.workflow.weights import FORMAT_VERSION, Record, fill, load, save, save_weights
+from mri_bundles.workflow.weights import fill
 
 
 class Checkpoints:

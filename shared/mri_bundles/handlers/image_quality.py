@@ -19,7 +19,7 @@ def _slices(volume: Tensor) -> Tensor:
 
 
 class ImageQuality(CaseMetric):
-    """Scores "pred" against "label" with a "uniform" (fastMRI) or "gaussian" (prostate paper) SSIM `window`.
+    """Scores "pred" against "reference" with a "uniform" (fastMRI) or "gaussian" (prostate paper) SSIM `window`.
 
     With `details`, a prostate case also gets the SSIM inside its lesions and the split of its error.
     """
@@ -28,7 +28,7 @@ class ImageQuality(CaseMetric):
         self.window, self.details = window, details
 
     def measure(self, case: Sample) -> Row:
-        prediction, target = _slices(case["pred"]), _slices(case["label"])
+        prediction, target = _slices(case["pred"]), _slices(case["reference"])
         if self.window == "uniform":  # fastMRI scores the central square of a tall image
             square = (min(target.shape[-2:]), target.shape[-1])
             prediction, target = centre_crop(prediction, square), centre_crop(target, square)
@@ -36,7 +36,7 @@ class ImageQuality(CaseMetric):
             raise InputError(f"{case['case'].image} has a blank or NaN reference image where it is scored.")
         row = image_quality(prediction, target, self.window)
         if self.details and "lesions" in case:
-            lesions = regrid(case["lesions"], case["label"].shape[1:], case["label"].affine, "nearest")
+            lesions = regrid(case["lesions"], case["reference"].shape[1:], case["reference"].affine, "nearest")
             inside = _slices(lesions)[:, GAUSSIAN_MARGIN:-GAUSSIAN_MARGIN, GAUSSIAN_MARGIN:-GAUSSIAN_MARGIN] > 0
             if inside.any():
                 row["lesion_ssim"] = float(gaussian_ssim_map(prediction, target)[inside].mean())
@@ -54,7 +54,7 @@ def _split_error(case: Sample) -> Row:
 
     Approximate: the crop leaks between neighbouring lines, and a magnitude has lost the measurement's phase.
     """
-    label, scan = case["label"], case["scan"]
+    label, scan = case["reference"], case["scan"]
     error = match_intensities(case["pred"].as_tensor()[0], label.as_tensor()[0])[None] - label.as_tensor()
     both = regrid(
         MetaTensor(torch.cat([error, label.as_tensor()]), affine=label.affine), scan.shape[1:], scan.affine, "nearest"

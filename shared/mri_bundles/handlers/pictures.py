@@ -27,7 +27,7 @@ def _panel(plane: np.ndarray, white: float) -> Image.Image:
 
 
 def _reconstruction_panels(case: Sample) -> dict[str, Image.Image]:
-    titles = {"image": "input", "pred": "reconstruction", "label": "fully sampled"}
+    titles = {"image": "input", "pred": "reconstruction", "reference": "fully sampled"}
     planes = {title: _plane(case, key, case["pred"].shape[-1] // 2) for key, title in titles.items() if key in case}
     return {title: _panel(plane, float(np.percentile(plane, 99.7))) for title, plane in planes.items()}
 

@@ -10,7 +10,6 @@ from ignite.engine import Engine
 
 from mri_bundles.errors import InputError
 from mri_bundles.io.cases import Case
-from mri_bundles.io.fastmri import write_reconstruction
 from mri_bundles.io.files import file_stem
 from mri_bundles.io.formats import is_dicom
 from mri_bundles.io.volumes import from_axial, write_volume
@@ -18,7 +17,7 @@ from mri_bundles.transforms.sample import Sample
 from mri_bundles.workflow.engines import CaseEvents
 
 
-class _Writer(ABC):
+class Writer(ABC):
     suffix = ".nii.gz"
 
     def __init__(self, *, output_dir: str, cases: Sequence[Case], reconstructions: str | None = None) -> None:
@@ -42,16 +41,7 @@ class _Writer(ABC):
     def write(self, case: Sample, path: Path) -> None: ...
 
 
-class SaveBrain(_Writer):
-    """<case>.h5 with `reconstruction` (slices, height, width), which fastMRI's evaluator reads."""
-
-    suffix = ".h5"
-
-    def write(self, case: Sample, path: Path) -> None:
-        write_reconstruction(path, case["pred"][0].movedim(-1, 0).numpy())
-
-
-class SaveCrop(_Writer):
+class SaveCrop(Writer):
     """<case>.nii.gz: the prediction as it was scored, at its true place in the world."""
 
     def write(self, case: Sample, path: Path) -> None:
@@ -63,21 +53,21 @@ def _as_stored(array: np.ndarray, case: Sample) -> tuple[np.ndarray, np.ndarray]
     return from_axial(array, affine), affine
 
 
-class SaveVolume(_Writer):
+class SaveVolume(Writer):
     """<case>.nii.gz: the prediction in the input file's own grid and axis order."""
 
     def write(self, case: Sample, path: Path) -> None:
         write_volume(path, *_as_stored(case["pred"].numpy()[0], case))
 
 
-class SaveCandidates(_Writer):
+class SaveCandidates(Writer):
     """<case>.nii.gz: the candidates, numbered as in the tables."""
 
     def write(self, case: Sample, path: Path) -> None:
         write_volume(path, *_as_stored(case["candidates"][0].labels, case))
 
 
-class SaveDicom(_Writer):
+class SaveDicom(Writer):
     """A detector's candidates as the segmentation <case>.dcm, or a reconstruction as a series in the folder <case>."""
 
     def __init__(self, *, output_dir: str, cases: Sequence[Case], description: str | None = None) -> None:

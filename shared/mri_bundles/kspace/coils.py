@@ -17,6 +17,11 @@ def compress_coils(lines: Tensor, coils: int) -> Tensor:
     return (directions.flip(1)[:, :coils].mH @ samples).unflatten(1, lines.shape[1:])
 
 
+def combined(magnitudes: Tensor) -> Tensor:
+    """The exact root sum of squares of coil `magnitudes` at any scale, for references and pictures."""
+    return (magnitudes * magnitudes).sum(COIL, keepdim=True).sqrt()
+
+
 def root_sum_of_squares(images: Tensor) -> Tensor:
     """Combine complex coil images scaled to about one; the gradient stays finite at zero."""
     return (power(images).sum(COIL, keepdim=True) + TINY).sqrt()

@@ -1,11 +1,12 @@
 """The networks, losses and optimiser that the configs name."""
 
 from mri_bundles.networks.attention_unet import AttentionUnet, Ensemble
-from mri_bundles.networks.consistent import ConsistentNet, SliceWise
+from mri_bundles.networks.consistent import ConsistentNet
 from mri_bundles.networks.losses import CentralL1Loss, SliceSsimLoss, WeightedBceLoss
-from mri_bundles.networks.multinet import Multinet, RootSumOfSquares, RssUnet
+from mri_bundles.networks.multinet import Multinet, RootSumOfSquares, RssUnet, ZeroFilled
 from mri_bundles.networks.muon import Muon
 from mri_bundles.networks.prostate_unet import ReconstructionUnet
+from mri_bundles.networks.slice_wise import SliceWise
 from mri_bundles.networks.unet import MultiImageUnet
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "SliceSsimLoss",
     "SliceWise",
     "WeightedBceLoss",
+    "ZeroFilled",
 ]

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mri_bundles.errors import InputError
-from mri_bundles.networks.layers import Conv3d, InstanceNorm, Pointwise
+from mri_bundles.networks.kernels.layers import Conv3d, InstanceNorm, Pointwise
 
 Stride = tuple[int, int, int]
 

@@ -51,3 +51,10 @@ class Multinet(RssUnet):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.refine(self.coil_unet(_z_score(images)), images)
+
+
+class ZeroFilled(nn.Module):
+    """The baseline for complex images and their mask: the magnitude, with nothing filled in."""
+
+    def forward(self, images: Tensor, mask: Tensor) -> Tensor:
+        return images.abs().square().sum(1, keepdim=True).sqrt()

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mri_bundles.networks.layers import Conv3d, InstanceNorm, Pointwise
+from mri_bundles.networks.kernels.layers import Conv3d, InstanceNorm, Pointwise
 
 
 def _activation(channels: int) -> list[nn.Module]:

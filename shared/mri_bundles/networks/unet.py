@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mri_bundles.networks.layers import Conv2d, InstanceNorm, Pointwise
+from mri_bundles.networks.kernels.layers import Conv2d, InstanceNorm, Pointwise
 
 
 def _activated(convolution: nn.Conv2d | nn.ConvTranspose2d) -> list[nn.Module]:

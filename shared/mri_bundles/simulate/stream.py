@@ -26,7 +26,7 @@ def image_cohort(*, images: str | None, cases: Sequence[Case], fold: int) -> Coh
 
 
 class RandScansd(RandomizableTransform):
-    """Turns the "scan" (1, x, y, z) into samples of "measured", "mask" and "label", about `pixels` in all.
+    """Turns the "scan" (1, x, y, z) into samples of "measured", "mask" and "reference", about `pixels` in all.
 
     They share one of `shapes`, a size and a coil count, and each has its own acceleration and kind of mask.
     """
@@ -47,7 +47,7 @@ class RandScansd(RandomizableTransform):
         spread = power(measured).sum(1, keepdim=True).sqrt().std((1, 2, 3), keepdim=True).clamp_min(1e-30)
         labels = power(images).sum(1, keepdim=True).sqrt() / spread
         return [
-            {"measured": one, "mask": mask, "label": label}
+            {"measured": one, "mask": mask, "reference": label}
             for one, mask, label in zip(measured / spread, masks, labels, strict=True)
         ]
 

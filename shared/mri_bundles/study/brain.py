@@ -10,7 +10,7 @@ from mri_bundles.io.cases import read_cases, select
 from mri_bundles.io.files import file_stem
 from mri_bundles.study.jobs import Job, Jobs
 from mri_bundles.study.ledger import Ledger
-from mri_bundles.study.pages import write_page
+from mri_bundles.study.report.pages import write_page
 from mri_bundles.study.settings import Model
 
 MODELS = {"Zero-filled": ("naive",), "Unet": ("unet32",), "Multinet": ()}

@@ -11,7 +11,7 @@ from mri_bundles.study.plan import Plan
 from mri_bundles.study.run import Run
 from mri_bundles.study.settings import Study
 from mri_bundles.study.tables import FILES, RESULT_FILES
-from mri_bundles.study.wording import counted
+from mri_bundles.wording import counted
 from mri_bundles.workflow.distributed import say
 
 _PACKAGE = Path(__file__).parents[1]
@@ -27,7 +27,9 @@ def conduct(study: Study, *, from_tables: bool = False) -> None:
         raise InputError(f"{tables} has no {missing[0]}. Run the study once without --from-tables.")
 
     code = sorted(
-        file for pattern in ("study/*.py", "study/templates", "metrics/*.py") for file in _PACKAGE.glob(pattern)
+        file
+        for pattern in ("study/**/*.py", "study/report/templates", "metrics/*.py")
+        for file in _PACKAGE.glob(pattern)
     )
     shown = (study.title, [arm.name for arm in study.arms], study.reader_arm, study.reader_cases, from_tables)
     key = key_of(ledger.content([*(tables / name for name in FILES), *code]), asdict(study.analysis), shown)
@@ -37,7 +39,7 @@ def conduct(study: Study, *, from_tables: bool = False) -> None:
 
 
 def _report(study: Study) -> None:
-    from mri_bundles.study.report import write_report  # SciPy's statistics and Matplotlib are slow to import
+    from mri_bundles.study.report.write import write_report  # SciPy's statistics and Matplotlib are slow to import
 
     write_report(study)
 

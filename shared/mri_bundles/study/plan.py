@@ -10,7 +10,7 @@ from mri_bundles.io.volumes import volumes_by_name
 from mri_bundles.study.jobs import Job
 from mri_bundles.study.settings import Study
 from mri_bundles.study.tables import PRIMARY, arm_folder
-from mri_bundles.study.wording import counted, some
+from mri_bundles.wording import counted, some
 
 EVALUATE, DETECT = ["train", "evaluate"], ["train", "evaluate", "ensemble"]
 _WITHOUT_DETECTOR = "To compare image quality alone, add this line to the study's YAML file:\n  detector: false"

@@ -9,7 +9,7 @@ import yaml
 from jsonschema import Draft202012Validator, ValidationError
 
 from mri_bundles.errors import InputError
-from mri_bundles.study.wording import instead
+from mri_bundles.wording import instead
 
 Rule = dict[str, Any]
 

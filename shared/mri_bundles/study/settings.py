@@ -7,7 +7,7 @@ from typing import Any
 from mri_bundles.errors import InputError
 from mri_bundles.metrics.froc import FP_RANGE
 from mri_bundles.study.schema import read_study_file
-from mri_bundles.study.wording import instead
+from mri_bundles.wording import instead
 
 REFERENCE = "R1"
 PAPER_ARMS: dict[str, dict[str, Any]] = {

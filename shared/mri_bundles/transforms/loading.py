@@ -36,7 +36,7 @@ def read_axial(path: Path) -> tuple[Volume, np.ndarray]:
 class LoadScand(Transform):
     """Adds "scan" and "image", both the case's scan, and with `lesions` its mask where it has one.
 
-    `reference` adds the scan as "label" too. `reconstructions`, a folder of images named after the cases,
+    `reference` adds the scan as "reference" too. `reconstructions`, a folder of images named after the cases,
     supplies "image" instead; "scans" is the scans themselves.
     """
 
@@ -51,11 +51,11 @@ class LoadScand(Transform):
         data = data | {"scan": tensor, "image": tensor, "file_affine": torch.tensor(file_affine)}
         data |= {"acquired_lines": acquired, "phase_axis": scan.phase_axis}
         if self.reference:
-            data["label"] = tensor
+            data["reference"] = tensor
         if self.lesions and case.label:
             data["lesions"] = _tensor(read_label(case.label, scan), scan.affine)
             if not self.reference:
-                data["label"] = data["lesions"]
+                data["lesion_crop"] = data["lesions"]
         if self.reconstructions not in (None, "scans"):
             data["image"] = self._stand_in(case.name, scan)
         return data

@@ -11,7 +11,7 @@ from mri_bundles.transforms.sample import Sample
 
 
 class RandStripd(RandomizableTransform):
-    """Cuts "image" and "label" from `slices` of "scan": `rows` full-width rows at a random pose, contrast and noise.
+    """Cuts "image" and "reference" from `slices` of "scan": `rows` full-width rows in random pose, contrast and noise.
 
     Aliasing runs along x, so such a strip is a whole task. Each has its own slice and pose, or with `as_volume` they
     are neighbours under one. They are scaled as the paper's crop would be, to a peak of about one. A share
@@ -50,7 +50,8 @@ class RandStripd(RandomizableTransform):
         generator = torch.Generator(planes.device).manual_seed(random.randint(2**31))
         noise = torch.randn((2, *strips.shape), device=planes.device, generator=generator) * spread
         strips = MetaTensor(torch.hypot(strips + noise[0], noise[1]).movedim(0, -1).contiguous())
-        return data | {"image": strips, "label": strips, "acquired_lines": {0: round(width * zoom)}, "phase_axis": 0}
+        acquisition = {"acquired_lines": {0: round(width * zoom)}, "phase_axis": 0}
+        return data | {"image": strips, "reference": strips} | acquisition
 
     def _planes(self, scan: Tensor) -> Tensor:
         depth = scan.shape[-1]

@@ -65,6 +65,7 @@ class Trainer(SupervisedTrainer):
         train_data_loader: DataLoader,
         network: nn.Module,
         inputs: Sequence[str],
+        target: str = "reference",
         inferer: Inferer,
         loss_function: nn.Module,
         optimizer: torch.optim.Optimizer,
@@ -77,6 +78,7 @@ class Trainer(SupervisedTrainer):
             device, max_epochs, train_data_loader, network, optimizer, loss_function, inferer=inferer, decollate=False
         )
         self.inputs, self.device_transform, self.max_gradient_norm = inputs, device_transform, max_gradient_norm
+        self.target = target
         self.micro_batch_size = micro_batch_size or 1
         self.register_events(*TrainerEvents)
         self._register_handlers(train_handlers)
@@ -107,7 +109,7 @@ class Trainer(SupervisedTrainer):
             waiting = isinstance(self.replica, DistributedDataParallel) and part is not parts[-1]
             with self.replica.no_sync() if waiting else nullcontext():  # type: ignore[operator]
                 share = torch.full((), len(part) / len(samples), device=device)
-                total += self.learn_from(*(_stack(part, key, device) for key in [*self.inputs, "label"]), share)
+                total += self.learn_from(*(_stack(part, key, device) for key in [*self.inputs, self.target]), share)
         norm = nn.utils.get_total_norm([weight.grad for weight in self.network.parameters() if weight.grad is not None])
         if not math.isfinite(norm + total):
             raise InputError(
@@ -141,6 +143,7 @@ class Evaluator(SupervisedEvaluator):
         network: nn.Module,
         weights: Weights | None,
         inputs: Sequence[str],
+        target: str = "reference",
         inferer: Inferer,
         postprocessing: Callable[[Sample], Sample],
         val_handlers: Sequence[Any],
@@ -162,6 +165,7 @@ class Evaluator(SupervisedEvaluator):
         self.inputs, self.device_transform, self.postprocessing = inputs, device_transform, postprocessing
         self.weights, self.loss_function, self.keep_going = weights, loss_function, keep_going
         self.infer = Replayed(lambda first, *others: inferer(first, network, *others), inferer, [network])
+        self.target = target
         self.slices: list[Sample] = []
         self.failed: set[str] = set()
 
@@ -192,7 +196,7 @@ class Evaluator(SupervisedEvaluator):
             raise InputError(sample["error"])
         result = self._predict(_on_device(sample, self.state.device, self.device_transform))
         if "slice" in sample:
-            self.slices.append({key: result[key] for key in ("image", "pred", "label", "loss") if key in result})
+            self.slices.append({key: result[key] for key in ("image", "pred", "reference", "loss") if key in result})
             if len(self.slices) < sample["slices"]:
                 return
             stacked = {key: torch.stack([one[key].cpu() for one in self.slices], -1) for key in self.slices[0]}
@@ -204,7 +208,7 @@ class Evaluator(SupervisedEvaluator):
         device = self.state.device
         prediction = self.infer(*(_stack([sample], key, device) for key in self.inputs))
         if self.loss_function:
-            sample = sample | {"loss": self.loss_function(prediction, _stack([sample], "label", device)).cpu()}
+            sample = sample | {"loss": self.loss_function(prediction, _stack([sample], self.target, device)).cpu()}
         if not prediction.sum().isfinite():
             raise InputError(f"The network gave NaN for {sample['case'].image}. Check the scan and the weights.")
         prediction = prediction[0].cpu()

@@ -87,7 +87,7 @@ def _refuse_contradictions(config: dict[str, Any]) -> None:
     model = config["model"]
     if config["job"] == "train" and model in ("naive", "naive_phase", "ensemble"):
         raise InputError(f"{model}.json has nothing to train. Put evaluate.json before it, or use inference.json.")
-    if config.get("undersample") is False and config["simulate_phase"]:
+    if config.get("undersample") is False and config["takes"] == "complex_images":
         raise InputError(f"{model}.json needs k-space, which an already undersampled magnitude image has lost.")
     if config.get("reconstructions") and (
         config["job"] != "evaluate" or model not in ("naive", "detector", "ensemble")

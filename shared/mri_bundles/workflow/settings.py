@@ -44,7 +44,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("strips", "pixels"), _whole(1)),
     **dict.fromkeys(("patience", "steps_per_epoch", "micro_batch_size", "strip_rows"), _optional(_whole(1))),
     **dict.fromkeys(("seed", "mask_seed", "fold"), _whole(0)),
-    "train_accelerations": _list(_whole(1), 1, 8),
+    "train_accelerations": _list(_whole(1), 1, 64),
     "workers": _optional(_whole(0)),
     "learning_rate": POSITIVE,
     "centre_fraction": _optional(FRACTION),

@@ -8,8 +8,8 @@ import numpy as np
 from mri_bundles.io.files import atomic
 from mri_bundles.io.tables import write_table
 from mri_bundles.metrics.froc import case_row
-from mri_bundles.study.pages import write_page
-from mri_bundles.study.pictures import png, windowed
+from mri_bundles.study.report.pages import write_page
+from mri_bundles.study.report.pictures import png, windowed
 from mri_bundles.study.settings import REFERENCE
 from mri_bundles.study.tables import Row, Tables, image_file
 

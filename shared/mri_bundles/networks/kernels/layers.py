@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mri_bundles.networks.winograd import Winograd2d, Winograd3d
+from mri_bundles.networks.kernels.winograd import Winograd2d, Winograd3d
 
 
 def _exporting() -> bool:

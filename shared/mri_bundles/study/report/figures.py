@@ -11,7 +11,7 @@ from matplotlib.patches import Circle
 
 from mri_bundles.io.files import atomic
 from mri_bundles.study.analyse import Results
-from mri_bundles.study.pictures import Panel
+from mri_bundles.study.report.pictures import Panel
 from mri_bundles.study.settings import REFERENCE
 
 # Okabe and Ito's colours, which stay apart under colour blindness; the first is the reference's.

@@ -15,7 +15,7 @@ from mri_bundles.metrics.candidates import CandidateRule, Candidates, extract_ca
 from mri_bundles.metrics.froc import FP_RANGE, Froc, case_row, summarise
 from mri_bundles.metrics.matching import Finding, HitRule, label_lesions, match
 from mri_bundles.metrics.regions import bounding_box
-from mri_bundles.study.wording import some
+from mri_bundles.wording import some
 
 # Interpolation leaves probabilities a little below zero; logits go far lower.
 LOWEST_PROBABILITY = -0.1

@@ -8,8 +8,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from mri_bundles.io.files import atomic
-from mri_bundles.study.pictures import png
-from mri_bundles.study.wording import counted
+from mri_bundles.study.report.pictures import png
+from mri_bundles.wording import counted
 
 
 def _number(value: float | None, style: str = ".3f") -> str:

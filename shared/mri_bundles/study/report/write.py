@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from mri_bundles.errors import InputError
-from mri_bundles.study import figures
 from mri_bundles.study.analyse import Results, analyse
-from mri_bundles.study.pages import write_page
-from mri_bundles.study.pictures import Panel, least_alike, panel, worst_lesions
-from mri_bundles.study.reader import choose_cases, write_reader_study
+from mri_bundles.study.reader.pairs import choose_cases, write_reader_study
+from mri_bundles.study.report import figures
+from mri_bundles.study.report.pages import write_page
+from mri_bundles.study.report.pictures import Panel, least_alike, panel, worst_lesions
 from mri_bundles.study.settings import Study
 from mri_bundles.study.tables import Row, image_file, load_tables
 

@@ -9,7 +9,7 @@ import numpy as np
 from mri_bundles.errors import InputError
 from mri_bundles.io.tables import read_table
 from mri_bundles.metrics.statistics import Bootstrap, cohens_kappa
-from mri_bundles.study.wording import instead, some
+from mri_bundles.wording import instead, some
 
 GRADES = ("consistent", "minor variation", "inconsistent")
 SPELLINGS = {spelling: grade for grade in GRADES for spelling in (grade, grade.split()[0], grade[0])}

@@ -1,0 +1,1 @@
+"""Faster routes through stock layers. They change no value and no weight."""

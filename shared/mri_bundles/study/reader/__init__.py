@@ -1,0 +1,1 @@
+"""The reader study: blinded pairs, and how the grades agree."""

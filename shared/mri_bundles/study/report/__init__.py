@@ -1,0 +1,1 @@
+"""The last stage: report.html, with its figures and pictures."""

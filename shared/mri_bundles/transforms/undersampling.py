@@ -1,0 +1,67 @@
+"""Simulating an accelerated prostate scan."""
+
+import zlib
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import RandomizableTransform
+from torch import Tensor
+from torch.nn import functional
+
+from mri_bundles.errors import InputError
+from mri_bundles.kspace.fourier import keep_measured, power
+from mri_bundles.kspace.masks import prostate_mask
+from mri_bundles.transforms.sample import Sample
+
+
+def smooth_phase(slices: Tensor, random: np.random.RandomState) -> Tensor:
+    """Radians for `slices` (z, 1, readout, phase): an offset, and swings of about ±π over a sixth of the width."""
+    shape = slices.shape
+    knots = [max(2, round(6 * size / shape[-1]) + 1) for size in shape[-2:]]
+    coarse = random.normal(0, 1, (*shape[:2], *knots)) + random.uniform(-np.pi, np.pi, (*shape[:2], 1, 1))
+    return functional.interpolate(torch.tensor(coarse).to(slices), shape[-2:], mode="bicubic", align_corners=True)
+
+
+class Undersampled(RandomizableTransform):
+    """FFT → the paper's mask → inverse FFT → magnitude, slice by slice on the scan's own grid.
+
+    Replaces "image", and adds the complex "measured" and the "mask". With `simulate_phase` the scan gets a smooth
+    phase first, since a magnitude image has a symmetric k-space that no real scan has. Without a `mask_seed`, every
+    call draws a new mask, a new phase and one of the accelerations.
+    """
+
+    def __init__(
+        self,
+        *,
+        acceleration: int | list[int],
+        mask_seed: int | None,
+        direction: str = "left_right",
+        simulate_phase: bool = False,
+    ) -> None:
+        super().__init__()
+        self.accelerations = np.atleast_1d(acceleration).tolist()
+        self.mask_seed, self.direction, self.simulate_phase = mask_seed, direction, simulate_phase
+
+    def __call__(self, data: Sample) -> Sample:
+        axis = 0 if self.direction == "left_right" else data["phase_axis"]
+        if axis not in (0, 1):
+            raise InputError(f'{data["case"].image} does not record its phase direction. Use "--direction left_right"')
+        slices = data["image"].as_tensor().movedim((3, 1 + axis), (0, 3)).contiguous()
+        if self.mask_seed is None:
+            random, mask_seed = self.R, self.R.randint(2**31)
+        else:  # the same phase for the same scan, whatever its name or format
+            content = zlib.crc32(slices[0].cpu().numpy())
+            random, mask_seed = np.random.RandomState([self.mask_seed, content]), self.mask_seed
+        width, acceleration = slices.shape[-1], self.accelerations[random.randint(len(self.accelerations))]
+        acquired = data["acquired_lines"].get(axis, width)
+        mask = torch.from_numpy(prostate_mask(width, acquired, acceleration, mask_seed)).to(slices.device)
+        if self.simulate_phase:
+            slices = torch.polar(slices, smooth_phase(slices, random))
+        measured = keep_measured(slices, mask[None])
+        image, measured, mask = (
+            tensor.movedim((0, 3), (3, 1 + axis))
+            for tensor in (power(measured).sqrt_(), measured, mask[None, None, None])
+        )
+        image = MetaTensor(image.contiguous(), affine=data["image"].affine)
+        return data | {"image": image, "mask": mask} | ({"measured": measured} if self.simulate_phase else {})
