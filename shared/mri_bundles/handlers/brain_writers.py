@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mri_bundles.handlers.writers import Writer
-from mri_bundles.io.fastmri import write_reconstruction
+from mri_bundles.io.raw.fastmri import write_reconstruction
 from mri_bundles.transforms.sample import Sample
 
 

@@ -6,27 +6,40 @@ import numpy as np
 
 from mri_bundles.errors import InputError
 
-BRAIN_PATTERNS = ("random", "equispaced", "equispaced_fraction")
+BRAIN_PATTERNS = ("random", "equispaced", "equispaced_fraction")  # fastMRI's
+MASK_PATTERNS = (*BRAIN_PATTERNS, "scanner")
+SCANNER_CENTRAL_LINES = 24
 
 
 def brain_mask(
-    width: int, acceleration: int, centre_fraction: float, pattern: str, random: np.random.RandomState
+    width: int, acceleration: int, centre_fraction: float | None, pattern: str, random: np.random.RandomState
 ) -> np.ndarray:
-    """fastMRI's masks, draw for draw: a central block, and lines around it.
+    """A block of central lines, and lines around it. The patterns that fastMRI has equal its masks, draw for draw.
 
-    "random" and "equispaced_fraction" keep width / acceleration lines in all, on average; "equispaced" keeps
-    every acceleration-th line and the block besides.
+    "random" and "equispaced_fraction" keep width / acceleration lines in all, on average. "equispaced" and "scanner"
+    keep every acceleration-th line, and the block besides. Without a `centre_fraction`, the block is 24 lines for
+    "scanner", and else fastMRI's: 8% of the lines at R4 and 4% at R8.
     """
-    central = round(width * centre_fraction)
-    share = (width / acceleration - central) / (width - central)
-    if share <= 0:
-        raise InputError(f"centre_fraction {centre_fraction} alone keeps more lines than R{acceleration}: lower it")
-    if pattern == "random":
-        mask = random.uniform(size=width) < share
+    if acceleration == 1:
+        return np.ones(width, bool)
+    if centre_fraction is None and pattern == "scanner":
+        central = min(SCANNER_CENTRAL_LINES, width)
     else:
-        step, end = (acceleration, width) if pattern == "equispaced" else (1 / share, width - 1)
-        mask = np.zeros(width, bool)
-        mask[np.arange(random.randint(round(step)), end, step).round().astype(int)] = True
+        central = round(width * (centre_fraction or 0.32 / acceleration))
+    mask = np.zeros(width, bool)
+    if pattern in ("equispaced", "scanner"):
+        mask[random.randint(acceleration) :: acceleration] = True
+    elif central >= width / acceleration:
+        raise InputError(
+            f"With centre_fraction {centre_fraction}, the central lines alone are more than R{acceleration} keeps. "
+            "Lower it, or use --mask_pattern equispaced, which adds the central lines to the others."
+        )
+    else:
+        share = (width / acceleration - central) / (width - central)
+        if pattern == "random":
+            mask = random.uniform(size=width) < share
+        else:
+            mask[np.arange(random.randint(round(1 / share)), width - 1, 1 / share).round().astype(int)] = True
     start = (width - central + 1) // 2
     mask[start : start + central] = True
     return mask

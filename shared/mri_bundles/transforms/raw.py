@@ -5,7 +5,7 @@ import torch
 from monai.transforms import RandomizableTransform, Transform
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.raw import RawScan, reading, sampling_of
+from mri_bundles.io.raw.scan import RawScan, reading, sampling_of
 from mri_bundles.kspace.coils import combined, compress_coils
 from mri_bundles.kspace.fourier import centre_crop, ifftc
 from mri_bundles.kspace.masks import brain_mask
@@ -71,8 +71,7 @@ class MaskKspaced(RandomizableTransform):
     def _drawn_mask(self, scan: RawScan) -> np.ndarray:
         random = self.R if self.redraw else np.random.RandomState([ord(letter) for letter in scan.path.name])
         acceleration = self.accelerations[random.randint(len(self.accelerations))]
-        centre_fraction = self.centre_fraction or 0.32 / acceleration  # fastMRI's 0.08 at R4 and 0.04 at R8
-        return brain_mask(scan.width, acceleration, centre_fraction, self.pattern, random)[None]
+        return brain_mask(scan.width, acceleration, self.centre_fraction, self.pattern, random)[None]
 
     def _own_mask(self, scan: RawScan, kspace: np.ndarray) -> np.ndarray:
         if not self.any_acceleration and scan.acceleration > 1.5 * max(self.accelerations):

@@ -6,7 +6,7 @@ import h5py
 import ismrmrd
 import numpy as np
 
-from mri_bundles.io.raw_header import check_size, parse_header
+from mri_bundles.io.raw.header import check_size, parse_header
 
 _NOT_IMAGING = (
     ismrmrd.ACQ_IS_NOISE_MEASUREMENT,
@@ -56,6 +56,8 @@ class IsmrmrdFile:
         check_size(*self.shape)
         (rows, columns), (readout, width) = self.header.reconstructed, self.header.encoded
         self.size = min(rows, readout), min(columns, width)
+        self.heads = heads[np.unique(image_of, return_index=True)[1]]  # one for each image
+        self.acquisition = ""
         self.readouts = [np.flatnonzero(imaging)[image_of == image] for image in range(len(images))]
 
     def kspace(self, index: int) -> np.ndarray:

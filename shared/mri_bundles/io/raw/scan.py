@@ -10,11 +10,12 @@ import h5py
 import numpy as np
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.fastmri import FastMriFile
-from mri_bundles.io.raw_header import patient_in_header
+from mri_bundles.io.raw.fastmri import FastMriFile
+from mri_bundles.io.raw.header import patient_in_header
+from mri_bundles.io.raw.placement import placed_affine, unplaced_affine
 
 if TYPE_CHECKING:
-    from mri_bundles.io.ismrmrd import IsmrmrdFile
+    from mri_bundles.io.raw.ismrmrd import IsmrmrdFile
 
 SMALLEST_MATRIX = 32  # the U-nets halve an image four times
 
@@ -43,6 +44,10 @@ class RawScan:
 
     `size` is that of the final image. `acquired` spans the columns that are not zero padding, and the scan is
     `undersampled` if any between them is empty.
+
+    `pixel_mm` (row, column) and `slice_mm` are None where the file does not give them. `affine` maps (column, row,
+    slice) to RAS millimetres. It is the place in the patient if the scan is `placed`, and else only the spacing.
+    `acquisition` is fastMRI's name for the contrast, such as AXT2, or "".
     """
 
     def __init__(self, file: "FastMriFile | IsmrmrdFile") -> None:
@@ -51,6 +56,22 @@ class RawScan:
         header, self.size = file.header, file.size
         if min(self.size) < SMALLEST_MATRIX:
             raise ValueError(f"its images are {self.size[0]} × {self.size[1]}, and the least is {SMALLEST_MATRIX}")
+
+        self.acquisition = file.acquisition
+        self.pixel_mm: tuple[float, float] | None = None
+        if header and min(header.field_mm) > 0:
+            self.pixel_mm = header.field_mm[0] / self.readout, header.field_mm[1] / self.width
+        self.slice_mm = header.thickness_mm or None if header else None
+        affine = None
+        if self.pixel_mm and file.heads is not None:
+            rows, columns = (
+                whole // 2 - (whole - kept) // 2 for whole, kept in zip(file.shape[2:], self.size, strict=True)
+            )
+            affine = placed_affine(file.heads, self.pixel_mm, self.slice_mm or 1.0, (rows, columns))
+        self.placed = affine is not None
+        self.affine = unplaced_affine(self.pixel_mm, self.slice_mm) if affine is None else affine
+        if self.placed:
+            self.slice_mm = float(np.linalg.norm(self.affine[:3, 2]))
 
         middle = file.kspace(self.slices // 2)
         sampling = sampling_of(middle)
@@ -75,7 +96,7 @@ def open_raw(path: Path) -> RawScan:
     with reading(path), h5py.File(path) as file:
         if "kspace" in file:
             return RawScan(FastMriFile(path, file))
-        from mri_bundles.io.ismrmrd import IsmrmrdFile  # its library is slow to import
+        from mri_bundles.io.raw.ismrmrd import IsmrmrdFile  # its library is slow to import
 
         return RawScan(IsmrmrdFile(path, _measurement(file)))
 

@@ -22,6 +22,8 @@ class Header:
     acquired: range
     separate_calibration: bool
     user_loops: tuple[int, ...]
+    field_mm: tuple[float, float]  # the encoded field of view; 0 where the header gives none
+    thickness_mm: float
 
 
 def parse_header(xml: bytes | str, *, pad: bool = False) -> Header:
@@ -51,7 +53,8 @@ def parse_header(xml: bytes | str, *, pad: bool = False) -> Header:
     acquired = range(max(0, first_line + lowest), min(width, first_line + highest + 1))
     separate = text("parallelImaging/calibrationMode") in ("separate", "external")
     loops = tuple(user for user in range(8) if int(text(f"encodingLimits/user_{user}/maximum", 0)))
-    return Header((readout, width), samples, (rows, columns), first_line, acquired, separate, loops)
+    x_mm, y_mm, z_mm = (float(text(f"encodedSpace/fieldOfView_mm/{axis}", 0)) for axis in "xyz")
+    return Header((readout, width), samples, (rows, columns), first_line, acquired, separate, loops, (x_mm, y_mm), z_mm)
 
 
 def patient_in_header(xml: bytes | str) -> str:
