@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from pydicom import uid
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.dicom_series import find_series
+from mri_bundles.io.dicom.series import find_series
 from mri_bundles.io.folders import visible_files
 from mri_bundles.io.volumes import read_volume, to_axial
 from scans import AXIAL, SAGITTAL, affine_of, enhanced, item, save, slices, voxels

@@ -8,7 +8,7 @@ import pytest
 import SimpleITK as sitk
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.dicom_out import write_derived_series, write_lesion_segmentation
+from mri_bundles.io.dicom.write import write_derived_series, write_lesion_segmentation
 from mri_bundles.io.volumes import read_volume, write_volume
 from scans import affine_of, enhanced, lesion, save, slices, voxels
 

@@ -113,7 +113,7 @@ def _scans(path: Path, kind: Kind) -> dict[str, Path]:
         return by_name([file for file in files if is_raw(file)])
     scans = volumes_by_name(path)
     if others := [file for file in files if file not in scans.values()]:
-        from mri_bundles.io.dicom_series import find_series
+        from mri_bundles.io.dicom.series import find_series
 
         loose = find_series(others)
         if loose and not scans and len({series.study for series in loose}) == 1:

@@ -20,7 +20,7 @@ def patient_in_file(path: Path) -> str:
     if is_raw(path):
         return patient_in_raw(path)
     if is_dicom(path):
-        from mri_bundles.io.dicom_header import first_header, patient_key
+        from mri_bundles.io.dicom.header import first_header, patient_key
 
         return patient_key(header) if (header := first_header(path)) else ""
     return ""

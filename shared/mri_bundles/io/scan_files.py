@@ -18,7 +18,7 @@ def scan_files(path: Path) -> list[Path]:
     if has_suffix(path, ITK_SUFFIXES):
         return sorted({path, *filter(Path.is_file, data_files(path))})
     if is_dicom(path) and not is_raw(path):
-        from mri_bundles.io.dicom_series import series_files
+        from mri_bundles.io.dicom.series import series_files
 
         return list(series_files(path)) or [path]
     return [path]

@@ -40,8 +40,8 @@ def read_volume(path: Path) -> Volume:
 
             volume = read_itk(path)
         else:
-            from mri_bundles.io.dicom import read_series
-            from mri_bundles.io.dicom_series import series_at
+            from mri_bundles.io.dicom.series import series_at
+            from mri_bundles.io.dicom.stack import read_series
 
             volume = read_series(series_at(path))
     except (InputError, ImportError, MemoryError):
@@ -98,7 +98,7 @@ def volumes_by_name(folder: Path) -> dict[str, Path]:
     scans = [path for path in found if has_suffix(path, VOLUME_SUFFIXES)]
     for path in found:
         if path.is_dir():
-            from mri_bundles.io.dicom_header import first_header
+            from mri_bundles.io.dicom.header import first_header
 
             scans += [path] if any(path.glob("*.dcm")) or first_header(path) else []  # damaged ones count too
     return by_name(scans)

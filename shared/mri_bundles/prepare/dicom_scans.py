@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from mri_bundles.io.dicom_series import Series
+from mri_bundles.io.dicom.series import Series
 from mri_bundles.prepare.found import Scan, Skipped
 
 _NO_NAME = re.compile(r"(?i)^dicom$|\d\d-\d\d-\d{4}|(19|20)\d\d-?[01]\d-?[0-3]\d")  # nor is a date

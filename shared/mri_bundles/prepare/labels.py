@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.dicom_series import OTHER_SEQUENCE
+from mri_bundles.io.dicom.series import OTHER_SEQUENCE
 from mri_bundles.io.formats import scan_name
 from mri_bundles.io.tables import read_table
 from mri_bundles.prepare.file_scans import MASK_WORD

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.dicom_series import find_series
+from mri_bundles.io.dicom.series import find_series
 from mri_bundles.io.formats import VOLUME_SUFFIXES, has_suffix, is_raw, scan_name
 from mri_bundles.io.patients import patient_in_file
 from mri_bundles.prepare.dicom_scans import dicom_scans

@@ -11,7 +11,7 @@ import numpy as np
 from pydicom import Dataset
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.dicom_header import first_number, frame_value, numbers, patient_key, quietly, read_header
+from mri_bundles.io.dicom.header import first_number, frame_value, numbers, patient_key, quietly, read_header
 from mri_bundles.io.folders import visible_files
 
 OTHER_SEQUENCE = re.compile(

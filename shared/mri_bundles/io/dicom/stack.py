@@ -11,8 +11,8 @@ from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.pixels import pixel_array
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.dicom_header import first_number, frame_value, numbers, quietly, read_header
-from mri_bundles.io.dicom_series import Series
+from mri_bundles.io.dicom.header import first_number, frame_value, numbers, quietly, read_header
+from mri_bundles.io.dicom.series import Series
 from mri_bundles.io.geometry import LPS_TO_RAS, Volume, checked_shape
 
 _PIXEL_GROUP = slice(0x00280002, 0x00280104)  # from Samples per Pixel to Pixel Representation

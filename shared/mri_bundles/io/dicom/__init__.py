@@ -1,0 +1,1 @@
+"""DICOM: headers, series, their slices as a volume, and results written back."""
