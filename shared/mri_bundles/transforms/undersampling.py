@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mri_bundles.errors import InputError
+from mri_bundles.io.band import acquired_band
 from mri_bundles.kspace.fourier import keep_measured, power
 from mri_bundles.kspace.masks import prostate_mask
 from mri_bundles.transforms.sample import Sample
@@ -23,12 +24,25 @@ def smooth_phase(slices: Tensor, random: np.random.RandomState) -> Tensor:
     return functional.interpolate(torch.tensor(coarse).to(slices), shape[-2:], mode="bicubic", align_corners=True)
 
 
+def _as_slices(image: MetaTensor, axis: int) -> Tensor:
+    """(1, x, y, z) as (z, 1, readout, phase), where the in-plane `axis` is phase-encoded."""
+    return image.as_tensor().movedim((3, 1 + axis), (0, 3)).contiguous()
+
+
+def default_phase_seed(image: MetaTensor, axis: int = 0) -> int:
+    """A hash of the first slice, so that a scan gets the same phase whatever its name or format."""
+    return zlib.crc32(_as_slices(image[..., :1], axis)[0].cpu().numpy())
+
+
 class Undersampled(RandomizableTransform):
     """FFT → the paper's mask → inverse FFT → magnitude, slice by slice on the scan's own grid.
 
-    Replaces "image", and adds the complex "measured" and the "mask". With `simulate_phase` the scan gets a smooth
-    phase first, since a magnitude image has a symmetric k-space that no real scan has. Without a `mask_seed`, every
-    call draws a new mask, a new phase and one of the accelerations.
+    Replaces "image", and adds the "mask" and the counts "lines_kept" and "lines_acquired". Where the sample's
+    "acquired_lines" has no count for the axis, the image's own spectrum gives it.
+
+    With `simulate_phase` the scan gets a smooth phase first, since a magnitude image has a symmetric k-space that no
+    real scan has, and the complex "measured" is added. The phase follows the sample's "phase_seed", if it has one.
+    Without a `mask_seed`, every call draws a new mask, a new phase and one of the accelerations.
     """
 
     def __init__(
@@ -38,24 +52,30 @@ class Undersampled(RandomizableTransform):
         mask_seed: int | None,
         direction: str = "left_right",
         simulate_phase: bool = False,
+        centre_share: float = 0.2,
+        spread: float = 0.4,
     ) -> None:
         super().__init__()
+        if not 0 <= centre_share <= 1 or spread < 0.1:  # a smaller spread would hardly ever reach the outer lines
+            raise InputError(f"centre_share is {centre_share} and spread is {spread}. Use 0 to 1, and 0.1 or more.")
         self.accelerations = np.atleast_1d(acceleration).tolist()
         self.mask_seed, self.direction, self.simulate_phase = mask_seed, direction, simulate_phase
+        self.mask_shape = {"centre_share": centre_share, "spread": spread}
 
     def __call__(self, data: Sample) -> Sample:
         axis = 0 if self.direction == "left_right" else data["phase_axis"]
         if axis not in (0, 1):
             raise InputError(f'{data["case"].image} does not record its phase direction. Use "--direction left_right"')
-        slices = data["image"].as_tensor().movedim((3, 1 + axis), (0, 3)).contiguous()
+        slices = _as_slices(data["image"], axis)
         if self.mask_seed is None:
             random, mask_seed = self.R, self.R.randint(2**31)
-        else:  # the same phase for the same scan, whatever its name or format
-            content = zlib.crc32(slices[0].cpu().numpy())
-            random, mask_seed = np.random.RandomState([self.mask_seed, content]), self.mask_seed
+        else:
+            phase_seed = data["phase_seed"] if "phase_seed" in data else default_phase_seed(data["image"], axis)
+            random, mask_seed = np.random.RandomState([self.mask_seed, phase_seed]), self.mask_seed
         width, acceleration = slices.shape[-1], self.accelerations[random.randint(len(self.accelerations))]
-        acquired = data["acquired_lines"].get(axis, width)
-        mask = torch.from_numpy(prostate_mask(width, acquired, acceleration, mask_seed)).to(slices.device)
+        acquired = data["acquired_lines"].get(axis) or acquired_band(data["image"].as_tensor()[0].cpu().numpy(), axis)
+        lines = prostate_mask(width, acquired, acceleration, mask_seed, **self.mask_shape)
+        mask = torch.from_numpy(lines).to(slices.device)
         if self.simulate_phase:
             slices = torch.polar(slices, smooth_phase(slices, random))
         measured = keep_measured(slices, mask[None])
@@ -64,4 +84,5 @@ class Undersampled(RandomizableTransform):
             for tensor in (power(measured).sqrt_(), measured, mask[None, None, None])
         )
         image = MetaTensor(image.contiguous(), affine=data["image"].affine)
-        return data | {"image": image, "mask": mask} | ({"measured": measured} if self.simulate_phase else {})
+        added = {"image": image, "mask": mask, "lines_kept": int(lines.sum()), "lines_acquired": acquired}
+        return data | added | ({"measured": measured} if self.simulate_phase else {})
