@@ -65,7 +65,7 @@ def _write_dicom(folder: Path, scan: Volume, identity: str) -> None:
     from pydicom import Dataset
     from pydicom.uid import generate_uid
 
-    from mri_bundles.io.dicom_out import write_series
+    from mri_bundles.io.dicom.write import write_series
 
     header = Dataset()
     header.PatientName, header.PatientID = "Phantom^Prostate", identity
