@@ -1,0 +1,82 @@
+"""tables/probe.csv: a row for each arm and size, with 95% intervals over patients."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri, stdtrit
+
+from mri_bundles.study.probe.limit import detection_limit, false_contrast
+
+FEWEST_PATIENTS = 3  # for an interval over patients
+MOST_REPLICATES = 1000
+ENOUGH_KEPT = 0.5
+_BAND_ROWS = 32
+_LOG_OFFSET = 0.05
+
+
+def summarise(sites: pd.DataFrame, patients: Mapping[str, object], *, replicates: int, seed: int) -> pd.DataFrame:
+    """`sites` holds the readings of all arms, and `patients` names the patient of each case."""
+    patient = sites["case"].map(patients)
+    if patient.nunique() >= FEWEST_PATIENTS:
+        units = pd.factorize(patient)[0]
+    else:  # neighbouring sites share their errors, so they are resampled together
+        units = sites.groupby(["case", "slice", sites["row"] // _BAND_ROWS]).ngroup().to_numpy()
+    # The Bayesian bootstrap: random weights in place of random counts, which is smoother for a few patients.
+    weights = np.random.default_rng(seed).exponential(size=(1 + min(replicates, MOST_REPLICATES), units.max() + 1))
+    weights[0] = 1
+    rows = [
+        {"arm": arm, "size_mm": size} | _row(group, weights) | {"patients": patient.nunique()}
+        for (arm, size), group in sites.assign(unit=units).groupby(["arm", "size_mm"], sort=False)
+    ]
+    return pd.DataFrame(rows)
+
+
+def _row(sites: pd.DataFrame, unit_weights: np.ndarray) -> dict[str, object]:
+    weights, stretch = unit_weights[:, sites["unit"]], _stretch(sites["unit"].nunique())
+    first = (sites["trial"] == 1).to_numpy()
+    discs = sites[first]
+    effect, full = (discs["reading"] - discs["without"]).to_numpy(), discs["full"].to_numpy()
+    kept = _interval((weights[:, first] @ effect) / (weights[:, first] @ full), stretch).clip(0)
+    false = _skewed_interval(false_contrast(sites, weights), stretch)
+    limit = _skewed_interval(detection_limit(sites, weights), stretch)
+    contrast = float(discs["contrast"].iloc[0])
+    measures = {"contrast_kept": kept, "false_contrast": false, "detection_limit": limit}
+    return {
+        f"{name}{suffix}": round(float(value), 5)
+        for name, values in measures.items()
+        for suffix, value in zip(("", "_low", "_high"), values, strict=True)
+    } | {
+        "largest_false_contrast": max(0.0, float(sites["without"].max())),
+        "lesion_contrast": contrast,
+        "verdict": _verdict(kept, limit, contrast),
+        "sites": len(discs),
+    }
+
+
+def _verdict(kept: np.ndarray, limit: np.ndarray, contrast: float) -> str:
+    """A lesion is kept if it stands out from the arm's errors and keeps at least half of its contrast."""
+    (_, kept_low, kept_high), (_, limit_low, limit_high) = kept, limit
+    if limit_high <= contrast and kept_low >= ENOUGH_KEPT:
+        return "kept"
+    return "not kept" if limit_low > contrast or kept_high < ENOUGH_KEPT else "uncertain"
+
+
+def _stretch(units: int) -> float:
+    """A bootstrap of few patients is too narrow. This factor widens it to what Student's t gives for a mean."""
+    units = max(units, 2)
+    return float(np.sqrt((units + 1) / (units - 1)) * stdtrit(units - 1, 0.975) / ndtri(0.975))
+
+
+def _interval(replicates: np.ndarray, stretch: float) -> np.ndarray:
+    """The estimate, which is the first of `replicates`, and its lower and upper bound."""
+    estimate = replicates[0]
+    low, high = np.quantile(replicates[1:], [0.025, 0.975], method="inverted_cdf")
+    if np.isinf(estimate):
+        return np.array([estimate, low, estimate])
+    return estimate + stretch * np.array([0, min(low - estimate, 0), max(high - estimate, 0)])
+
+
+def _skewed_interval(replicates: np.ndarray, stretch: float) -> np.ndarray:
+    """The same for a measure that cannot be negative, widened on a logarithmic scale."""
+    return _LOG_OFFSET * np.expm1(_interval(np.log1p(replicates / _LOG_OFFSET), stretch)).clip(0)
