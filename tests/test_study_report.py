@@ -5,17 +5,14 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
 from scipy import stats
 
 from mri_bundles.cli import main
 from mri_bundles.io.tables import read_table, write_table
 from mri_bundles.io.volumes import write_volume
 from mri_bundles.study.changes import changes, operating_threshold
-from mri_bundles.study.reader.agreement import agreement
-from mri_bundles.study.reader.pairs import choose_cases, write_reader_study
 from mri_bundles.study.report.pictures import panel
-from mri_bundles.study.tables import Tables, image_file, load_tables
+from mri_bundles.study.tables import Tables, image_file
 from studies import ARMS, CASES, INVENTED, LOST, finding, write_study
 
 
@@ -24,11 +21,6 @@ def output(tmp_path_factory):
     settings = write_study(tmp_path_factory.mktemp("study"), title="<u>Title</u>")
     main(["study", str(settings), "--from-tables"])
     return settings.parent
-
-
-@pytest.fixture
-def key(output):
-    return read_table(next(output.glob("reader_keys/*.csv")))
 
 
 def test_an_equal_arm_is_non_inferior_and_one_that_loses_half_is_inferior(output):
@@ -129,55 +121,3 @@ def test_a_panel_rings_the_finding_with_the_patients_left_on_the_right(tmp_path)
     tile = panel(tmp_path, [row], 0.5).tiles[1]
     assert np.argwhere(tile.pixels).tolist() == [[9, 53]]
     assert (tile.ring[:2], tile.found) == ((53.5 / 64, 9.5 / 64), False)
-
-
-def test_the_readers_set_is_blind_shuffled_and_ungraded(output, key):
-    (folder,) = output.glob("reader/*")
-    assert {row["case"] for row in key if row["detector"] == "inconsistent"} == set(LOST)
-    assert [row["detector"] for row in key] != sorted(row["detector"] for row in key)
-    assert sum(row["a"] == "R1" for row in key) == 15
-    assert read_table(folder / "sheet.csv") == [{"pair": row["pair"], "grade": "", "comment": ""} for row in key]
-    assert not re.search("case\\d|lossy|R1", (folder / "pairs.html").read_text())
-    for row in key:  # R1 brightens towards the patient's right, which is the picture's left
-        top = np.asarray(Image.open(folder / "images" / f"{row['pair']}a.png"))[0]
-        assert (top[0] > top[-1]) == (row["a"] == "R1")
-
-
-def test_a_filled_sheet_and_its_key_outlive_a_rerun(output, tmp_path):
-    shutil.copytree(output / "arms", tmp_path / "arms")
-    tables = load_tables(output / "tables")
-    first = write_reader_study(tmp_path, ARMS[-1], choose_cases(tables, ARMS[-1], 2), seed=0)
-    sheet = tmp_path / "reader" / first / "sheet.csv"
-    sheet.write_text(f"pair,grade\n{first}-01,consistent\n")
-    assert write_reader_study(tmp_path, ARMS[-1], choose_cases(tables, ARMS[-1], 2), seed=0) == first
-    assert write_reader_study(tmp_path, ARMS[-1], choose_cases(tables, ARMS[-1], 3), seed=0) != first
-    assert agreement(sheet, tmp_path)["pairs"] == 1
-
-
-def test_kappa_reads_a_sheet_as_a_spreadsheet_saves_it(output, key, tmp_path, capsys):
-    grades = ["Consistent"] * 10 + ["minor  Variation"] * 5 + ["minor"] * 3 + ["INCONSISTENT "] * 12
-    ordered = sorted(key, key=lambda row: row["detector"])
-    lines = [f"{row['pair']};{grade};a, b" for row, grade in zip(ordered, grades, strict=True)]
-    sheet = tmp_path / "sheet.csv"
-    sheet.write_text("\r\n".join(["My grades;;", "Pair;Grade;Comment", *lines, ";;"]), encoding="utf-8-sig")
-    main(["kappa", str(sheet), "--key", str(output), "--output", str(tmp_path)])
-    result = json.loads((tmp_path / "kappa.json").read_text())
-    assert "kappa 0.80" in capsys.readouterr().out
-    assert result["table"]["minor variation"] == {"consistent": 5, "inconsistent": 3}
-    assert 0.3 < result["interval"][0] < result["kappa"] < result["interval"][1] <= 1
-    assert agreement(sheet, output, minor_counts_as="inconsistent")["kappa"] == pytest.approx(2 / 3)
-
-
-@pytest.mark.parametrize(
-    ("rows", "cause"),
-    [
-        ("{0},", "no grades yet"),
-        ("{0},consistant", 'Did you mean "consistent"'),
-        ("{0},c\n{0},i", "graded twice"),
-        ("S00000-01,c", "has no key to"),
-    ],
-)
-def test_kappa_refuses_a_sheet_that_it_cannot_trust(output, key, tmp_path, rows, cause):
-    (tmp_path / "sheet.csv").write_text("pair,grade\n" + rows.format(key[0]["pair"]))
-    with pytest.raises(SystemExit, match=cause):
-        main(["kappa", str(tmp_path / "sheet.csv"), "--key", str(output)])

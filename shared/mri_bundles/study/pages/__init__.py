@@ -1,0 +1,1 @@
+"""What the report and the reader page are built from: tables, charts, pictures and the viewer."""
