@@ -1,3 +1,4 @@
+import ntpath
 from collections import Counter
 
 import h5py
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.cases import read_cases, select, write_cases
+from mri_bundles.io.cases import kind_of, read_cases, select, write_cases
 from mri_bundles.io.splits import deal
 from scans import save, slices, voxels
 
@@ -84,6 +85,14 @@ def test_a_spreadsheets_list_equals_a_clean_one_and_survives_writing(listed, tmp
     assert read_cases(tmp_path / "elsewhere" / "list.csv", kind="volume") == clean
 
 
+def test_a_scan_on_another_windows_drive_keeps_its_whole_path(listed, tmp_path, monkeypatch):
+    cases = listed("image", "@a.nii")
+    with monkeypatch.context() as windows:
+        windows.setattr("os.path.relpath", lambda path, start: ntpath.relpath(f"D:{path}", f"C:{start}"))
+        write_cases(tmp_path / "list.csv", cases)
+    assert read_cases(tmp_path / "list.csv", kind="volume") == cases
+
+
 def test_rows_marked_val_take_the_place_of_the_fold(listed):
     rows = ["image,split,fold", "@a.nii,train,0", "@b.nii,train,1", "@c.nii,test,"]
     assert [names(select(listed(*rows), split, 1)) for split in ("train", "val", "test")] == ["a", "b", "c"]
@@ -102,6 +111,9 @@ def test_a_blank_fold_follows_the_patients_other_scan(listed):
         ("b,007,@b.nii,train,2", "folds 1 and 2"),
         ("b,7,@b.nii,test,", "leading zeros"),
         ("b,0\xa007,@b.nii,test,", "spaces"),
+        ("b,7.0,@b.nii,test,", "leading zeros"),
+        ("b,#N/A,@b.nii,test,", "no patient"),
+        ("b,1.2E+11,@b.nii,test,", "no patient"),
         ("A,q,@b.nii,test,", "twice"),
         ("b,q,@a.nii,test,", "one image"),
         ("b,q,@gone.nii,test,", "does not exist"),
@@ -127,6 +139,49 @@ def test_a_mistyped_column_is_refused_and_a_note_is_not(listed):
     with pytest.raises(InputError, match=r'"patinet".*"patient"'):
         listed("patinet,image", "p,@a.nii")
     assert names(listed("image,notes,age,psa", "@a.nii,fine,70,4")) == "a"
+
+
+def pairs(header, values=("Doe", "Doe", "Roe", "Roe", "Poe", "Poe")):
+    return [f"image,{header}", *(f"@{name}.nii,{value}" for name, value in zip("abcdef", values, strict=True))]
+
+
+@pytest.mark.parametrize("header", ["MRN", "participant_id", "Patient Name", "PatientNumber", "Pat.-Nr.", "pid"])
+def test_a_patient_column_under_another_name_groups_the_cases(listed, header):
+    cases = listed(*pairs(header))
+    assert [case.patient for case in cases[::2]] == [case.patient for case in cases[1::2]]
+    assert len({case.patient for case in cases}) == 3
+    assert ("Doe" in repr(cases)) == (header == "participant_id")
+
+
+def test_a_filled_patient_column_wins_over_an_empty_one(listed):
+    assert len({case.patient for case in listed(*pairs("MRN,patient"))}) == 3
+
+
+@pytest.mark.parametrize("header", ["set", "partition", "Gruppe"])
+def test_a_column_of_train_and_test_is_the_split(listed, header):
+    splits = ["test"] * 4 + ["train"] * 2
+    assert [case.split for case in listed(*pairs(header, splits))] == splits
+
+
+@pytest.mark.parametrize(
+    ("lines", "missing"),
+    [(pairs("Pseudonym"), "patient"), (pairs("patient,held out", [f"p{n},{n // 3}" for n in range(6)]), "split")],
+)
+def test_an_unknown_column_that_could_be_the_patient_or_split_is_refused(listed, lines, missing):
+    with pytest.raises(InputError, match=f'no column "{missing}"'):
+        listed(*lines)
+    assert len(listed(f"{lines[0]},patient,split".replace("patient,held", "subject,held"), *lines[1:])) == 6
+
+
+@pytest.mark.parametrize("lines", [pairs("site"), pairs("PI-RADS"), pairs("accession", "123456")])
+def test_columns_that_cannot_be_the_patient_or_split_do_no_harm(listed, lines):
+    assert listed(*lines) == listed("image", *(f"@{name}.nii" for name in "abcdef"))
+
+
+def test_the_list_decides_the_kind_of_data(listed, tmp_path):
+    listed("image", "@a.nii")
+    (tmp_path / "raw.csv").write_text("image\na.h5")
+    assert [kind_of(tmp_path / name) for name in ("", "scans", "raw.csv")] == ["volume", "volume", "raw"]
 
 
 def test_an_empty_folder_or_the_wrong_kind_of_data_is_refused(tmp_path):

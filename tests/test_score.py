@@ -62,6 +62,13 @@ def test_a_patient_list_pools_the_cases_of_one_patient(folder):
     assert score(folder, f"--patients={folder}/patients.csv")["pauc"] == pytest.approx(0.75)
 
 
+@pytest.mark.parametrize(("rows", "cause"), [("a,007 =1+1,7", "leading zeros"), ("a,p =1+1,p a,q", "twice")])
+def test_a_patient_list_that_would_miscount_the_patients_is_refused(folder, rows, cause):
+    (folder / "patients.csv").write_text("case,MRN\n" + rows.replace(" ", "\n"))
+    with pytest.raises(SystemExit, match=cause):
+        score(folder, f"--patients={folder}/patients.csv")
+
+
 @pytest.mark.parametrize("side", ["predictions", "labels"])
 def test_an_unpaired_file_is_refused(folder, side):
     (folder / side / "a.nii.gz").unlink()
@@ -75,6 +82,10 @@ def test_an_unpaired_file_is_refused(folder, side):
     [
         (cubes((3, 9)) - 5, 0, [], "logits"),
         (cubes((3, 0.5), (5, 0.7)), 0, ["--candidates=none"], "is a heatmap"),
+        (1 / (1 + np.exp(-cubes((3, 1)))), 0, [], "sigmoid had been applied twice"),
+        (1 / (1 + np.exp(1 - 2 * cubes((3, 1)))), 0, [], "softmax had been applied twice"),
+        (1 - cubes((3, 0.9)), 0, [], "probability of the background"),
+        (cubes((3, 0.5)), 3, [], "does not line up"),
         (cubes((3, 0.5)), 100, [], "lies apart"),
     ],
 )

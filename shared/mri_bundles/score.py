@@ -9,7 +9,9 @@ import numpy as np
 from tqdm import tqdm
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.tables import read_table, write_json, write_table
+from mri_bundles.io.heatmaps import read_heatmap
+from mri_bundles.io.patients import read_patients
+from mri_bundles.io.tables import write_json, write_table
 from mri_bundles.io.volumes import Volume, read_volume, resample, volumes_by_name
 from mri_bundles.metrics.candidates import CandidateRule, Candidates, extract_candidates, finished_candidates
 from mri_bundles.metrics.froc import FP_RANGE, Froc, case_row, summarise
@@ -17,8 +19,6 @@ from mri_bundles.metrics.matching import Finding, HitRule, label_lesions, match
 from mri_bundles.metrics.regions import bounding_box
 from mri_bundles.wording import some
 
-# Interpolation leaves probabilities a little below zero; logits go far lower.
-LOWEST_PROBABILITY = -0.1
 MOST_THREADS = 8
 
 
@@ -37,7 +37,7 @@ def score_folders(
     Without `candidate_rule`, the predictions are finished detection maps.
     """
     pairs = _pair(predictions, labels)
-    patients = _patients(patient_list, list(pairs)) if patient_list else None
+    patients = read_patients(patient_list, list(pairs)) if patient_list else None
     # Threads suffice: inflating the files is most of the work, and it runs outside the interpreter lock.
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
         scored = pool.map(lambda pair: _score_case(pair[0], pair[1], candidate_rule, hit_rule), pairs.values())
@@ -67,43 +67,25 @@ def _pair(predictions: Path, labels: Path) -> dict[str, tuple[Path, Path]]:
     return {case: (predicted[case], labelled[case]) for case in labelled}
 
 
-def _patients(path: Path, cases: list[str]) -> dict[str, str]:
-    patients = {row.get("case"): row["patient"] for row in read_table(path, key="patient")}
-    if missing := [case for case in cases if not patients.get(case)]:
-        raise InputError(f"{path} has no patient for {some(missing)}. It needs the columns `case` and `patient`.")
-    return {case: patients[case] for case in cases}
-
-
 def _score_case(prediction: Path, label: Path, rule: CandidateRule | None, hit_rule: HitRule) -> list[Finding]:
     """Match on the label's grid, so that a lesion outside a cropped prediction still counts, as a miss."""
     truth = read_volume(label)
     mask = truth.array[bounding_box(truth.array)] if truth.array.dtype.kind == "f" else np.zeros(0)
     if (mask != mask.round()).any():
         raise InputError(f"{label} holds fractions, so it is not a mask. Are predictions and labels swapped?")
-    heatmap = read_volume(prediction)
+    heatmap = read_heatmap(prediction, truth, str(label))
     candidates = _candidates(prediction, heatmap.array, rule)
     moved = resample(Volume(candidates.labels, heatmap.affine), truth.array.shape, truth.affine, nearest=True)
-    if moved is not candidates.labels and not (_holds_centre(truth, heatmap) or _holds_centre(heatmap, truth)):
-        raise InputError(
-            f"{prediction} lies apart from {label} in world coordinates. "
-            "Save it with its scan's origin, spacing and orientation."
-        )
     return match(Candidates(moved, candidates.confidences), label_lesions(truth.array), hit_rule)
 
 
 def _candidates(path: Path, heatmap: np.ndarray, rule: CandidateRule | None) -> Candidates:
-    if heatmap.dtype.kind != "u" and heatmap.min() < (LOWEST_PROBABILITY if rule else 0):
-        raise InputError(f"{path} holds negative values. Save probabilities, not logits.")
     if rule:
         return extract_candidates(heatmap, rule)
+    if heatmap.dtype.kind != "u" and heatmap.min() < 0:
+        raise InputError(f"{path} holds negative values. Save probabilities, not logits.")
     candidates = finished_candidates(heatmap)
     filled = heatmap[bounding_box(candidates.labels)]
     if len(np.unique(filled[filled > 0])) > len(candidates.confidences):
         raise InputError(f"{path} is a heatmap, not one value for each candidate. Leave out `--candidates none`.")
     return candidates
-
-
-def _holds_centre(outer: Volume, inner: Volume) -> bool:
-    centre = inner.affine @ [*(np.array(inner.array.shape) - 1) / 2, 1]
-    voxel = np.linalg.solve(outer.affine, centre)[:3] + 0.5
-    return bool(((voxel >= 0) & (voxel <= outer.array.shape)).all())

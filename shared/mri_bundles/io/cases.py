@@ -1,16 +1,15 @@
 """The case list: which scans there are, whose they are, and what each is used for."""
 
-import difflib
 import os
 import re
-import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.formats import RAW_SUFFIXES, has_suffix, is_raw, scan_name
+from mri_bundles.io.columns import SPLITS, check_patients, find_columns, is_identifying, refuse_doubtful_columns
+from mri_bundles.io.formats import RAW_SUFFIXES, VOLUME_SUFFIXES, has_suffix, is_raw, scan_name
 from mri_bundles.io.patients import name_patients, patient_in_file
 from mri_bundles.io.splits import deal
 from mri_bundles.io.tables import read_table, write_table
@@ -18,8 +17,6 @@ from mri_bundles.io.volumes import by_name, volumes_by_name
 
 Kind = Literal["volume", "raw"]
 COLUMNS = ("case", "patient", "image", "label", "split", "fold", "acquired_lines", "source")
-_SYNONYMS = {"subject": "patient", "mask": "label", "labels": "label", "folds": "fold", "splits": "split"}
-_SPLITS = {"train": "train", "training": "train", "val": "val", "validation": "val", "test": "test", "testing": "test"}
 
 
 @dataclass(frozen=True)
@@ -39,16 +36,13 @@ def read_cases(dataset_dir: Path | str, *, kind: Kind, seed: int = 0) -> list[Ca
 
     Splits and folds that no list gives are dealt by patient from the seed.
     """
-    path = Path(dataset_dir).expanduser()
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Give a folder of scans, or one that holds cases.csv.")
-    path = path / "cases.csv" if (path / "cases.csv").is_file() else path
-    if has_suffix(path, (".csv", ".tsv")):
-        rows = read_table(path, key="image")
-        headers = _headers(path, rows[0]) if rows else {}
-        cases = [_parse(path, {column: row[header] for column, header in headers.items()}) for row in rows]
-    else:
+    path = _located(dataset_dir)
+    rows = _rows(path)
+    headers = find_columns(path, rows, COLUMNS) if rows else {}
+    if rows is None:
         cases = [Case(name, "", image) for name, image in _scans(path, kind).items()]
+    else:
+        cases = [_parse(path, {column: row[header] for column, header in headers.items()}) for row in rows]
     if not cases:
         formats = "fastMRI or ISMRMRD files" if kind == "raw" else "NIfTI, MetaImage, NRRD or DICOM scans"
         raise InputError(f"{path} has no {formats}. For scans in subfolders, run `mri-bundles prepare` on it first.")
@@ -56,11 +50,22 @@ def read_cases(dataset_dir: Path | str, *, kind: Kind, seed: int = 0) -> list[Ca
         needed = f"raw k-space ({', '.join(RAW_SUFFIXES)})" if kind == "raw" else "an image, but raw k-space"
         raise InputError(f"{wrong[0]} is not {needed}. Give it to the bundle for its kind of data.")
     _refuse_duplicates(path, cases)
-    if not any(case.patient for case in cases):
-        patients = name_patients({case.name: patient_in_file(case.image) for case in cases})
-        cases = [replace(case, patient=patients[case.name]) for case in cases]
+    cases = _with_patients(path, cases, headers.get("patient", ""))
+    if rows:
+        refuse_doubtful_columns(path, rows, headers, [case.patient for case in cases])
     _refuse_leaks(path, cases)
     return assign_splits(cases, seed)
+
+
+def kind_of(dataset_dir: Path | str) -> Kind:
+    """Whether a list, a folder or a file holds raw k-space or images. In a folder with both, the majority decides."""
+    path = _located(dataset_dir)
+    if (rows := _rows(path)) is not None:
+        files = [path.parent / row["image"] for row in rows]
+    else:
+        files = list(path.glob("[!.]*")) if path.is_dir() else [path]
+    images = sum(has_suffix(file, VOLUME_SUFFIXES) for file in files)
+    return "raw" if sum(map(is_raw, files)) >= max(images, 1) else "volume"
 
 
 def assign_splits(cases: Sequence[Case], seed: int, strata: dict[str, str] | None = None) -> list[Case]:
@@ -94,15 +99,32 @@ def select(cases: Sequence[Case], split: str, fold: int) -> list[Case]:
 
 
 def write_cases(path: Path, cases: Iterable[Case]) -> None:
-    """Write the list with paths relative to it."""
+    """Write the list with paths relative to it. A file on another Windows drive keeps its whole path."""
 
     def relative(file: Path | None) -> str | None:
-        return os.path.relpath(file.parent.resolve() / file.name, path.parent.resolve()) if file else None
+        if not file:
+            return None
+        whole = file.parent.resolve() / file.name
+        try:
+            return os.path.relpath(whole, path.parent.resolve())
+        except ValueError:
+            return str(whole)
 
     rows = (
         vars(case) | {"case": case.name, "image": relative(case.image), "label": relative(case.label)} for case in cases
     )
     write_table(path, rows, COLUMNS)
+
+
+def _located(dataset_dir: Path | str) -> Path:
+    path = Path(dataset_dir).expanduser()
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give a folder of scans, or one that holds cases.csv.")
+    return path / "cases.csv" if (path / "cases.csv").is_file() else path
+
+
+def _rows(path: Path) -> list[dict[str, str]] | None:
+    return read_table(path, key="image") if has_suffix(path, (".csv", ".tsv")) else None
 
 
 def _scans(path: Path, kind: Kind) -> dict[str, Path]:
@@ -124,18 +146,15 @@ def _scans(path: Path, kind: Kind) -> dict[str, Path]:
     return scans
 
 
-def _headers(path: Path, headers: Collection[str]) -> dict[str, str]:
-    """The header of each of our columns. Others are the user's own, unless they look like one that is missing."""
-    found = {header: header for header in headers if header in COLUMNS}
-    others = [header for header in headers if header not in found]
-    for header in others:
-        bare = re.sub(r"_?id$|_(path|file)$", "", header)
-        if (column := _SYNONYMS.get(bare, bare)) in COLUMNS:
-            found.setdefault(column, header)
-    for header in sorted(set(others) - set(found.values())):
-        if close := difflib.get_close_matches(header, set(COLUMNS) - set(found), 1, cutoff=0.75):
-            raise InputError(f'{path} has a column "{header}" but no "{close[0]}". Name it that, or something else.')
-    return found
+def _with_patients(path: Path, cases: list[Case], header: str) -> list[Case]:
+    """Patients as the list's column `header` gives them, or else as the scans do."""
+    patients = {case.name: case.patient for case in cases}
+    if not any(patients.values()):
+        patients = name_patients({case.name: patient_in_file(case.image) for case in cases})
+    check_patients(path, patients)
+    if cases[0].patient and is_identifying(header):
+        patients = name_patients(patients)
+    return [replace(case, patient=patients[case.name]) for case in cases]
 
 
 def _parse(path: Path, row: dict[str, str]) -> Case:
@@ -159,9 +178,9 @@ def _parse(path: Path, row: dict[str, str]) -> Case:
     if not (image := file("image")):
         raise InputError(f"{where} has no image. Give its path, or delete the row.")
     split = row.get("split", "").lower()
-    if split and split not in _SPLITS:
+    if split and split not in SPLITS:
         raise InputError(f'{where}: split is "{split}". Use train, val or test.')
-    split = _SPLITS.get(split, "")
+    split = SPLITS.get(split, "")
     return Case(
         name=row.get("case") or scan_name(image),
         patient=row.get("patient", ""),
@@ -185,17 +204,13 @@ def _refuse_duplicates(path: Path, cases: list[Case]) -> None:
 
 
 def _refuse_leaks(path: Path, cases: list[Case]) -> None:
-    for column in ("patient", "split"):
-        blank = [case.name for case in cases if not getattr(case, column)]
-        if 0 < len(blank) < len(cases):
-            raise InputError(f'{path}: case "{blank[0]}" has no {column}. Fill that column in every row, or in none.')
+    blank = [case.name for case in cases if not case.split]
+    if 0 < len(blank) < len(cases):
+        raise InputError(f'{path}: case "{blank[0]}" has no split. Fill that column in every row, or in none.')
     first: dict[str, Case] = {}
     for case in sorted(cases, key=lambda case: case.fold is None):
-        spelling = "".join(unicodedata.normalize("NFKC", case.patient).casefold().split())
-        other = first.setdefault(spelling.lstrip("0"), case)  # spreadsheets turn 007 into 7
+        other = first.setdefault(case.patient, case)
         both = f'{path}: the cases "{other.name}" and "{case.name}"'
-        if other.patient != case.patient:
-            raise InputError(f"{both} have patients that differ only in leading zeros, spaces or capitals. Fix one.")
         if other.split != case.split:
             raise InputError(f"{both} put one patient in {other.split} and {case.split}. Keep a patient in one split.")
         if case.fold not in (None, other.fold):

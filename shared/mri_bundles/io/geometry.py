@@ -21,13 +21,14 @@ class Volume:
     """`array` is (x, y, z) in the file's own axis order; `affine` maps a voxel to RAS millimetres.
 
     DICOM also tells how many k-space lines were acquired along each in-plane array axis, and which
-    of those axes was phase-encoded.
+    of those axes was phase-encoded. A NIfTI file that states no position is not `placed`.
     """
 
     array: np.ndarray
     affine: np.ndarray
     acquired_lines: dict[int, int] = field(default_factory=dict)
     phase_axis: int | None = None
+    placed: bool = True
 
     @property
     def spacing(self) -> np.ndarray:
@@ -54,16 +55,23 @@ def axial_order(affine: np.ndarray) -> tuple[list[int], tuple[int, ...]]:
     return order, tuple(axis for axis in range(3) if directions[axis, order[axis]] < 0)
 
 
+def axial_affine(shape: Sequence[int], affine: np.ndarray) -> tuple[tuple[int, ...], np.ndarray]:
+    """The shape and affine that a grid has after `to_axial`."""
+    order, flips = axial_order(affine)
+    shape, affine = tuple(shape[axis] for axis in order), affine[:, [*order, 3]]
+    for axis in flips:
+        affine[:, 3] += affine[:, axis] * (shape[axis] - 1)
+        affine[:, axis] *= -1
+    return shape, affine
+
+
 def to_axial(volume: Volume) -> Volume:
     """Permute and flip, never interpolate, so that x runs to the left, y backwards and z up."""
     order, flips = axial_order(volume.affine)
-    array, affine = volume.array.transpose(order), volume.affine[:, [*order, 3]]
-    for axis in flips:
-        affine[:, 3] += affine[:, axis] * (array.shape[axis] - 1)
-        affine[:, axis] *= -1
+    _, affine = axial_affine(volume.array.shape, volume.affine)
     lines = {order.index(axis): count for axis, count in volume.acquired_lines.items()}
     phase_axis = None if volume.phase_axis is None else order.index(volume.phase_axis)
-    return Volume(_flipped(array, flips), affine, lines, phase_axis)
+    return Volume(_flipped(volume.array.transpose(order), flips), affine, lines, phase_axis, volume.placed)
 
 
 def from_axial(array: np.ndarray, source_affine: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ def read_nifti(path: Path) -> Volume:
         array = (array * np.float64(slope) + intercept).astype(np.float32)
     affine = header.get_best_affine()
     affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)
-    return Volume(array, affine)
+    return Volume(array, affine, placed=bool(header["sform_code"] or header["qform_code"]))
 
 
 def write_nifti(path: Path, array: np.ndarray, affine: np.ndarray) -> None:

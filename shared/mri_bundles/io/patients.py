@@ -1,14 +1,32 @@
-"""Which scans are of one patient, where no case list says so."""
+"""Which scans are of one patient: by a table, by their headers, or by their names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from mri_bundles.errors import InputError
+from mri_bundles.io.columns import check_patients, find_columns
 from mri_bundles.io.formats import is_dicom, is_raw
-from mri_bundles.io.raw import patient_in_raw
+from mri_bundles.io.tables import read_table
+from mri_bundles.wording import some
 
 # PI-CAI's <patient>_<study>, PROSTATEx's identifiers and BIDS's sub-<patient>.
 _PATIENT_IN_NAME = re.compile(r"(?i)(?<![a-z0-9])(1\d{4}(?=_1\d{6}(?!\d))|ProstateX-\d{4}|sub-[a-z0-9]+)")
+
+
+def read_patients(path: Path, cases: Sequence[str]) -> dict[str, str]:
+    """The patient of each of `cases`, from a table with the columns `case` and `patient`."""
+    rows = read_table(path, key="case")
+    column = find_columns(path, rows, ["patient"]).get("patient") if rows else None
+    listed: dict[str, str] = {}
+    for row in rows if column else []:
+        if listed.setdefault(row["case"], row[str(column)]) != row[str(column)] and row["case"]:
+            raise InputError(f'{path} has the case "{row["case"]}" twice, with different patients. Remove one row.')
+    if missing := [case for case in cases if not listed.get(case)]:
+        raise InputError(f"{path} has no patient for {some(missing)}. It needs the columns `case` and `patient`.")
+    patients = {case: listed[case] for case in cases}
+    check_patients(path, patients)
+    return patients
 
 
 def patient_in_name(name: str) -> str:
@@ -18,6 +36,8 @@ def patient_in_name(name: str) -> str:
 def patient_in_file(path: Path) -> str:
     """The patient's identifier in a DICOM or raw header, or "". It is for grouping: never write it out."""
     if is_raw(path):
+        from mri_bundles.io.raw import patient_in_raw
+
         return patient_in_raw(path)
     if is_dicom(path):
         from mri_bundles.io.dicom.header import first_header, patient_key

@@ -18,14 +18,19 @@ from mri_bundles.io.files import atomic
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 
-def write_table(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[str] | None = None) -> None:
-    """Write `columns` (default: every key, in order of appearance). None and missing keys are empty cells."""
+def csv_text(rows: Iterable[Mapping[str, Any]], columns: Sequence[str] | None = None) -> str:
+    """A table of `columns` (default: every key, in order of appearance). None and missing keys are empty cells."""
     rows = list(rows)
     columns = columns or list(dict.fromkeys(key for row in rows for key in row))
-    with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_escape, columns))
-        writer.writerows([_escape(row.get(column)) for column in columns] for row in rows)
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow(map(_escape, columns))
+    writer.writerows([_escape(row.get(column)) for column in columns] for row in rows)
+    return text.getvalue()
+
+
+def write_table(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[str] | None = None) -> None:
+    with atomic(path) as partial:
+        partial.write_text(csv_text(rows, columns), encoding="utf-8", newline="")
 
 
 def read_table(path: Path, *, key: str | None = None) -> list[dict[str, str]]:

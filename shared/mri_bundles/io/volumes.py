@@ -8,6 +8,7 @@ from mri_bundles.errors import InputError
 from mri_bundles.io.files import atomic
 from mri_bundles.io.formats import ITK_SUFFIXES, NIFTI_SUFFIXES, VOLUME_SUFFIXES, has_suffix, scan_name
 from mri_bundles.io.geometry import Volume, fingerprint, from_axial, resample, to_axial
+from mri_bundles.io.placement import check_geometry, holds, in_world, lie_apart
 
 __all__ = [
     "Volume",
@@ -82,11 +83,14 @@ def read_label(path: Path, image: Volume) -> np.ndarray:
     threshold = 0.5 if label.array.dtype.kind == "f" else 0
     mask = Volume((label.array > threshold).view(np.uint8), label.affine)
     on_image = resample(mask, image.array.shape, image.affine, nearest=True)
-    if on_image is not mask.array and _misses(mask, image, on_image):
+    if on_image is mask.array:
+        return on_image
+    if _misses(mask, image, on_image):
         raise InputError(
             f"{path} misses its image in world coordinates. Check that it belongs to this scan "
             "and was saved with the scan's origin and orientation."
         )
+    check_geometry(path, label, image)
     return on_image
 
 
@@ -116,15 +120,8 @@ def _misses(mask: Volume, image: Volume, on_image: np.ndarray) -> bool:
     """Whether the two grids lie apart, or any lesion lies mostly outside the image."""
     from scipy import ndimage
 
-    def holds(outer: Volume, inner: Volume, voxel: np.ndarray) -> bool:
-        point = np.linalg.solve(outer.affine, inner.affine @ [*voxel, 1])[:3] + 0.5
-        return bool(((point >= 0) & (point <= outer.array.shape)).all())
-
-    def centre(volume: Volume) -> np.ndarray:
-        return (np.array(volume.array.shape) - 1) / 2
-
     lesions, count = ndimage.label(mask.array, np.ones((3, 3, 3)))
     if not count:
-        return not (holds(image, mask, centre(mask)) or holds(mask, image, centre(image)))
-    voxels = ndimage.value_indices(lesions, ignore_value=0).values()
-    return not on_image.any() or not all(holds(image, mask, np.mean(lesion, axis=1)) for lesion in voxels)
+        return lie_apart(mask, image)
+    centres = [np.mean(lesion, axis=1) for lesion in ndimage.value_indices(lesions, ignore_value=0).values()]
+    return not on_image.any() or not holds(image, in_world(mask, np.array(centres))).all()

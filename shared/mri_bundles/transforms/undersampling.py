@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from mri_bundles.errors import InputError
 from mri_bundles.io.band import acquired_band
+from mri_bundles.io.prostate import check_magnitudes
 from mri_bundles.kspace.fourier import keep_measured, power
 from mri_bundles.kspace.masks import prostate_mask
 from mri_bundles.transforms.sample import Sample
@@ -67,6 +68,8 @@ class Undersampled(RandomizableTransform):
         if axis not in (0, 1):
             raise InputError(f'{data["case"].image} does not record its phase direction. Use "--direction left_right"')
         slices = _as_slices(data["image"], axis)
+        if "case" in data and self.mask_seed is not None:  # random draws run on a GPU, which this would hold up
+            check_magnitudes(data["case"].image, float(slices.min()))
         if self.mask_seed is None:
             random, mask_seed = self.R, self.R.randint(2**31)
         else:
