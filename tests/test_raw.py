@@ -178,13 +178,10 @@ def test_other_trajectories_are_refused(shepp_logan):
         open_raw(path)
 
 
-@pytest.mark.parametrize(
-    ("index", "message"), [(np.s_[..., 23], "no block of lines"), (np.s_[0], "without any samples")]
-)
-def test_an_undersampled_file_without_its_centre_or_a_slice_is_refused(scan, weights, tmp_path, index, message):
+def test_an_undersampled_file_without_its_centre_is_refused(scan, weights, tmp_path):
     with h5py.File(scan, "r+") as file:
-        file["kspace"][..., 3], file["kspace"][index] = 0, 0
-    with pytest.raises(InputError, match=message):
+        file["kspace"][..., 23] = 0
+    with pytest.raises(InputError, match="no block of lines"):
         run(BRAIN, "inference quick", scan, tmp_path / "out", checkpoint=weights[BRAIN])
 
 

@@ -12,13 +12,19 @@ SCANNER_CENTRAL_LINES = 24
 
 
 def brain_mask(
-    width: int, acceleration: int, centre_fraction: float | None, pattern: str, random: np.random.RandomState
+    width: int,
+    acceleration: int,
+    centre_fraction: float | None,
+    pattern: str,
+    random: np.random.RandomState,
+    centre: int | None = None,
 ) -> np.ndarray:
     """A block of central lines, and lines around it. The patterns that fastMRI has equal its masks, draw for draw.
 
     "random" and "equispaced_fraction" keep width / acceleration lines in all, on average. "equispaced" and "scanner"
     keep every acceleration-th line, and the block besides. Without a `centre_fraction`, the block is 24 lines for
-    "scanner", and else fastMRI's: 8% of the lines at R4 and 4% at R8.
+    "scanner", and else fastMRI's: 8% of the lines at R4 and 4% at R8. It lies around the line `centre`, which is the
+    middle one unless the scan is partial Fourier.
     """
     if acceleration == 1:
         return np.ones(width, bool)
@@ -40,8 +46,8 @@ def brain_mask(
             mask = random.uniform(size=width) < share
         else:
             mask[np.arange(random.randint(round(1 / share)), width - 1, 1 / share).round().astype(int)] = True
-    start = (width - central + 1) // 2
-    mask[start : start + central] = True
+    start = (width - central + 1) // 2 + (0 if centre is None else centre - width // 2)
+    mask[max(0, start) : start + central] = True
     return mask
 
 

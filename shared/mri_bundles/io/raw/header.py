@@ -1,69 +1,98 @@
-"""The ISMRMRD XML header, which fastMRI files carry too."""
+"""The ISMRMRD XML header, which fastMRI files carry too. Pairs are (readout, phase)."""
 
+import math
+import re
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-MOST_SAMPLES_PER_SLICE = 2**27  # 1 GiB: 128 coils of 1024 × 1024
-MOST_SLICES = 4096
-_SPACES = ("encodedSpace", "reconSpace")
+_CONTRASTS = {"FLAIR": r"flair|dark.?fl", "T1": r"(?<![a-z])t1(?!\d)", "T2": r"(?<![a-z])t2(?![\d*]|.?star)"}
+
+
+class Fields:
+    """The text of a header's fields, by paths such as "subjectInformation/patientID". Some identify the patient."""
+
+    def __init__(self, xml: bytes | str) -> None:
+        self.root = ElementTree.fromstring(xml)
+
+    def __call__(self, path: str, default: object = "") -> str:
+        tags = "/".join(f"{{*}}{tag}" for tag in path.replace("encoding/", "encoding[1]/").split("/"))
+        return self.root.findtext(tags, "").strip() or str(default)
+
+
+@dataclass(frozen=True)
+class Space:
+    """A matrix and its field of view, which is 0 where the header gives none."""
+
+    matrix: tuple[int, int]
+    field_mm: tuple[float, float]
+    thickness_mm: float
+
+    @property
+    def pixel_mm(self) -> tuple[float, float] | None:
+        return (self.field_mm[0] / self.matrix[0], self.field_mm[1] / self.matrix[1]) if all(self.field_mm) else None
 
 
 @dataclass(frozen=True)
 class Header:
-    """Matrix sizes are (readout, phase). `first_line` is the k-space column of phase-encoding step 0.
+    """How a scan was encoded. It holds nothing that identifies the patient.
 
+    `steps` are the phase-encoding steps that the scan covers, and `centre_step` is the one with the echo.
     `user_loops` are the user counters that tell images apart. Converters keep notes of their own in the others.
     """
 
-    encoded: tuple[int, int]
-    samples: int  # of a whole readout, before any padding
-    reconstructed: tuple[int, int]
-    first_line: int
-    acquired: range
-    separate_calibration: bool
+    encoded: Space
+    image: Space
+    steps: range
+    centre_step: int
+    calibration_mode: str
     user_loops: tuple[int, ...]
-    field_mm: tuple[float, float]  # the encoded field of view; 0 where the header gives none
-    thickness_mm: float
+    contrast: str
+
+    def columns(self, width: int) -> range:
+        """The columns of `steps` in a k-space of `width` columns."""
+        first = width // 2 - self.centre_step
+        return range(first + self.steps.start, first + self.steps.stop)
 
 
-def parse_header(xml: bytes | str, *, pad: bool = False) -> Header:
-    """With `pad`, a scan of reduced resolution is described as zero-padded to the image's pixel size."""
-    encoding = ElementTree.fromstring(xml).find("{*}encoding")
-    if encoding is None:
-        raise ValueError("its header describes no encoding")
+def parse_header(xml: bytes | str) -> Header:
+    fields = Fields(xml)
 
-    def text(path: str, default: object = "") -> str:
-        return encoding.findtext("/".join(f"{{*}}{tag}" for tag in path.split("/")), str(default)).strip()
+    def encoding(path: str, default: object = "") -> str:
+        return fields(f"encoding/{path}", default)
 
-    if (trajectory := text("trajectory", "cartesian")) != "cartesian":
+    def space(name: str) -> Space:
+        x, y = (int(encoding(f"{name}/matrixSize/{axis}", 0)) for axis in "xy")
+        if min(x, y) < 1:
+            raise ValueError(f"its header gives no matrix size for {name}")
+        lengths = (float(encoding(f"{name}/fieldOfView_mm/{axis}", 0)) for axis in "xyz")
+        x_mm, y_mm, z_mm = (length if 0 < length < math.inf else 0.0 for length in lengths)
+        return Space((x, y), (x_mm, y_mm), z_mm)
+
+    if (trajectory := encoding("trajectory", "cartesian")) != "cartesian":
         raise ValueError(f"its trajectory is {trajectory}, and only Cartesian scans can be reconstructed")
-    if int(text("parallelImaging/multiband/multiband_factor", 1)) > 1:
+    if int(encoding("parallelImaging/multiband/multiband_factor", 1)) > 1:
         raise ValueError("it is a multiband scan, whose slices lie on top of each other")
-
-    def padded(axis: str, encoded: int, reconstructed: int) -> int:
-        encoded_mm, image_mm = (float(text(f"{space}/fieldOfView_mm/{axis}", 0)) for space in _SPACES)
-        return max(encoded, round(reconstructed * encoded_mm / image_mm)) if pad and image_mm else encoded
-
-    samples, width, rows, columns = (int(text(f"{space}/matrixSize/{axis}")) for space in _SPACES for axis in "xy")
-    limits = "encodingLimits/kspace_encoding_step_1"
-    centre = int(text(f"{limits}/center", width // 2))
-    lowest, highest = int(text(f"{limits}/minimum", 0)), int(text(f"{limits}/maximum", width - 1))
-    readout, width = padded("x", samples, rows), padded("y", width, columns)
-    first_line = width // 2 - centre
-    acquired = range(max(0, first_line + lowest), min(width, first_line + highest + 1))
-    separate = text("parallelImaging/calibrationMode") in ("separate", "external")
-    loops = tuple(user for user in range(8) if int(text(f"encodingLimits/user_{user}/maximum", 0)))
-    x_mm, y_mm, z_mm = (float(text(f"encodedSpace/fieldOfView_mm/{axis}", 0)) for axis in "xyz")
-    return Header((readout, width), samples, (rows, columns), first_line, acquired, separate, loops, (x_mm, y_mm), z_mm)
+    encoded, limits = space("encodedSpace"), "encodingLimits/kspace_encoding_step_1"
+    width = encoded.matrix[1]
+    protocol = fields("measurementInformation/protocolName").lower()  # free text, so only known words are passed on
+    return Header(
+        encoded=encoded,
+        image=space("reconSpace"),
+        steps=range(int(encoding(f"{limits}/minimum", 0)), int(encoding(f"{limits}/maximum", width - 1)) + 1),
+        centre_step=int(encoding(f"{limits}/center", width // 2)),
+        calibration_mode=encoding("parallelImaging/calibrationMode"),
+        user_loops=tuple(user for user in range(8) if int(encoding(f"encodingLimits/user_{user}/maximum", 0))),
+        contrast=next((name for name, words in _CONTRASTS.items() if re.search(words, protocol)), ""),
+    )
 
 
 def patient_in_header(xml: bytes | str) -> str:
-    return ElementTree.fromstring(xml).findtext("{*}subjectInformation/{*}patientID", "")
+    """The patient's ID, or "". siemens_to_ismrmrd writes it only into a measurementID of scanner_patient_study_scan.
 
-
-def check_size(slices: int, coils: int, readout: int, width: int) -> None:
-    if not (0 < slices <= MOST_SLICES and 0 < coils * readout * width <= MOST_SAMPLES_PER_SLICE):
-        raise ValueError(
-            f"it claims {slices} slices of {coils} × {readout} × {width} samples; the limits are "
-            f"1 to {MOST_SLICES} slices of 1 to {MOST_SAMPLES_PER_SLICE:,} samples"
-        )
+    An anonymiser may have replaced it by a row of x. The study then still tells which scans belong together.
+    """
+    fields = Fields(xml)
+    parts = fields("measurementInformation/measurementID").split("_")
+    patient, study = ("_".join(parts[1:-2]), parts[-2]) if len(parts) >= 4 else ("", "")
+    candidates = fields("subjectInformation/patientID"), patient, study, fields("studyInformation/studyInstanceUID")
+    return next((one for one in candidates if one.strip("xX")), "")

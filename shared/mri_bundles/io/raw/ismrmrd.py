@@ -1,87 +1,130 @@
 """Cartesian 2D scans in ISMRMRD's HDF5 layout: a list of readouts, each with counters that say where it belongs."""
 
+import re
 from pathlib import Path
 
 import h5py
-import ismrmrd
 import numpy as np
 
-from mri_bundles.io.raw.header import check_size, parse_header
+from mri_bundles.io.raw.echo import shift_to_middle
+from mri_bundles.io.raw.file import RawFile, check_size
+from mri_bundles.io.raw.grid import image_grid
+from mri_bundles.io.raw.header import parse_header
+from mri_bundles.io.raw.placement import placed_affine
+from mri_bundles.io.raw.readouts import Readouts, is_noise, samples_of, sort_readouts
 
-_NOT_IMAGING = (
-    ismrmrd.ACQ_IS_NOISE_MEASUREMENT,
-    ismrmrd.ACQ_IS_NAVIGATION_DATA,
-    ismrmrd.ACQ_IS_PHASECORR_DATA,
-    ismrmrd.ACQ_IS_HPFEEDBACK_DATA,
-    ismrmrd.ACQ_IS_DUMMYSCAN_DATA,
-    ismrmrd.ACQ_IS_RTFEEDBACK_DATA,
-    ismrmrd.ACQ_IS_SURFACECOILCORRECTIONSCAN_DATA,
-    ismrmrd.ACQ_IS_PHASE_STABILIZATION_REFERENCE,
-    ismrmrd.ACQ_IS_PHASE_STABILIZATION,
-)
-_IMAGE_COUNTERS = ("repetition", "set", "phase", "contrast")
+_CENTRE_LINE = 5  # the user counter in which siemens_to_ismrmrd notes the line of the echo
+_NOISE_READOUTS = 32
 
 
-def _flagged(heads: np.ndarray, *flags: int) -> np.ndarray:
-    return heads["flags"] & np.uint64(sum(1 << (flag - 1) for flag in flags)) != 0
+def measurements(file: h5py.File) -> list[h5py.Group]:
+    """The file's ISMRMRD groups: first the scan, and then the adjustments that may hold its noise samples."""
+    groups = {name: one for name, one in file.items() if isinstance(one, h5py.Group) and {"xml", "data"} <= one.keys()}
+    if not groups:
+        raise ValueError("it holds neither fastMRI's `kspace` nor an ISMRMRD dataset")
+    scans = [name for name, group in groups.items() if not _holds_only_noise(group)] or list(groups)
+    if "dataset" in scans:
+        scans = ["dataset"]
+    elif all(re.fullmatch(r"dataset_\d+", name) for name in scans):  # a Siemens file ends with its scan
+        scans = [max(scans, key=lambda name: int(name.removeprefix("dataset_")))]
+    if len(scans) > 1:
+        raise ValueError(f'it holds {len(scans)} measurements, and none is named "dataset". Save one in each file')
+    return [groups.pop(scans[0]), *groups.values()]
 
 
-class IsmrmrdFile:
+def _holds_only_noise(group: h5py.Group) -> bool:
+    readouts = group["data"]
+    return not len(readouts) or bool(is_noise(readouts[:1]["head"])[0] and is_noise(readouts[-1:]["head"])[0])
+
+
+class IsmrmrdFile(RawFile):
     """Each slice of each contrast, phase, set, repetition and user loop is a slice; repeated samples are averaged."""
 
-    def __init__(self, path: Path, group: h5py.Group) -> None:
-        self.path, self.dataset = path, group["data"].name
-        self.header = parse_header(group["xml"][0], pad=True)
-        readouts = group["data"]
-        if len(readouts) > 2**22:
-            raise ValueError(f"it claims {len(readouts):,} readouts; the limit is {2**22:,}")
-        # In blocks, because HDF5 loads each readout's samples along with its head.
-        heads = np.concatenate([readouts[start : start + 256]["head"].copy() for start in range(0, len(readouts), 256)])
-        imaging = ~_flagged(heads, *_NOT_IMAGING) & (heads["encoding_space_ref"] == 0)
-        if self.header.separate_calibration:  # another contrast: mixing it in would corrupt the image
-            shared = _flagged(heads, ismrmrd.ACQ_IS_PARALLEL_CALIBRATION_AND_IMAGING)
-            imaging &= shared | ~_flagged(heads, ismrmrd.ACQ_IS_PARALLEL_CALIBRATION)
-        heads = heads[imaging]
-        if not len(heads):
-            raise ValueError("it holds no imaging readouts")
-        if heads["idx"]["kspace_encode_step_2"].any() or _flagged(heads, ismrmrd.ACQ_IS_REVERSE).any():
-            raise ValueError("it is a 3D or echo-planar scan, and only 2D scans with one readout direction are read")
-        # Slices are often counted in their interleaved order of acquisition, so their position sorts first.
-        _, first, slice_of = np.unique(heads["idx"]["slice"], return_index=True, return_inverse=True)
-        height = (heads["position"][first] @ heads["slice_dir"][0])[slice_of]
-        loops = heads["idx"]["user"][:, list(self.header.user_loops)]
-        counters = np.column_stack([loops, *(heads["idx"][name] for name in _IMAGE_COUNTERS), height, slice_of])
-        images, image_of = np.unique(counters, axis=0, return_inverse=True)
-        self.shape = (len(images), int(heads["active_channels"].max()), *self.header.encoded)
+    def __init__(self, path: Path, file: h5py.File) -> None:
+        scan, *adjustments = measurements(file)
+        self.path, self.dataset = path, scan["data"].name
+        self.header = header = parse_header(scan["xml"][0])
+        self.readouts: Readouts = sort_readouts(scan["data"], header)
+        grid, heads = image_grid(header), self.readouts.heads
+        self.shape = (len(heads), int(heads["active_channels"].max()), *grid.matrix)
         check_size(*self.shape)
-        (rows, columns), (readout, width) = self.header.reconstructed, self.header.encoded
-        self.size = min(rows, readout), min(columns, width)
-        self.heads = heads[np.unique(image_of, return_index=True)[1]]  # one for each image
-        self.acquisition = ""
-        self.readouts = [np.flatnonzero(imaging)[image_of == image] for image in range(len(images))]
+        self.size, self.pixel_mm, self.acquisition = grid.size, grid.pixel_mm, header.contrast
+        self.slice_mm = header.image.thickness_mm or header.encoded.thickness_mm or None
+
+        (readout, width), samples, head = grid.matrix, header.encoded.matrix[0], heads[len(heads) // 2]
+        self.stored_rows = slice(readout // 2 - samples // 2, readout // 2 - samples // 2 + samples)
+        self.limits, self.first_column = header.columns(width), width // 2 - header.centre_step
+        sample, step = int(head["center_sample"]), int(head["idx"]["user"][_CENTRE_LINE])  # 0 where they are not set
+        self.echo = (
+            (self._first_row(head) + sample) % readout if sample else None,
+            (self.first_column + step) % width if step else None,
+        )
+
+        self.stacks = self.readouts.stacks
+        if self.pixel_mm:
+            row, column = (whole // 2 - (whole - kept) // 2 for whole, kept in zip(grid.matrix, self.size, strict=True))
+            stack = heads[: len(heads) // self.stacks]
+            self.affine = placed_affine(stack, self.pixel_mm, self.slice_mm or 1.0, (row, column))
+        self.noise_datasets = [group["data"].name for group in (scan, *adjustments)]
+
+    def xml(self) -> bytes:
+        """The whole header, which may identify the patient."""
+        with h5py.File(self.path) as file:
+            return file[self.dataset].parent["xml"][0]
 
     def kspace(self, index: int) -> np.ndarray:
+        return self._gathered(self.readouts.images[index])
+
+    def calibration(self, index: int) -> np.ndarray | None:
+        if not len(chosen := self.readouts.calibrations[index]):
+            return None
+        kspace = self._gathered(chosen)
+        kspace = np.roll(kspace, shift_to_middle(np.abs(kspace).sum(0)), (1, 2))
+        filled = np.flatnonzero(kspace.any((0, 1)))
+        return kspace[..., filled[0] : filled[-1] + 1] if len(filled) else None
+
+    def noise(self) -> np.ndarray | None:
+        with h5py.File(self.path) as file:
+            for dataset in self.noise_datasets:
+                own = dataset == self.dataset
+                readouts = file[dataset][self.readouts.noise[:_NOISE_READOUTS] if own else slice(_NOISE_READOUTS)]
+                heads = readouts["head"]
+                if len(readouts := readouts[is_noise(heads) & (heads["active_channels"] == self.shape[1])]):
+                    return np.concatenate([samples_of(one) * self._noise_scale(one["head"]) for one in readouts], 1)
+        return None
+
+    def _noise_scale(self, head: np.void) -> float:
+        """The noise's variance falls with the time for each sample, and with the number of averages."""
+        noise_us, imaging_us = float(head["sample_time_us"]), float(self.readouts.heads["sample_time_us"][0])
+        return ((noise_us / imaging_us if noise_us > 0 and imaging_us > 0 else 1) / self.readouts.averages) ** 0.5
+
+    def _gathered(self, chosen: np.ndarray) -> np.ndarray:
+        """K-space wraps around, so a header that misplaces the echo loses no sample. The layout rolls it back."""
         _, coils, readout, width = self.shape
         lines, repeats = np.zeros((width, coils, readout), np.complex64), np.zeros((width, 1, readout), np.float32)
         with h5py.File(self.path) as file:
-            readouts = file[self.dataset][self.readouts[index]]
-        for head, values in zip(readouts["head"], readouts["data"], strict=True):
-            samples = values.view(np.complex64).reshape(coils, head["number_of_samples"])
-            first, last = int(head["discard_pre"]), samples.shape[1] - int(head["discard_post"])
-            shift = readout // 2 - self._centre(head, first, last)
-            column = self.header.first_line + int(head["idx"]["kspace_encode_step_1"])
-            if not (0 <= column < width and shift + first >= 0 and shift + last <= readout):
+            readouts = file[self.dataset][chosen]
+        steps = readouts["head"]["idx"]["kspace_encode_step_1"].astype(int)
+        for one, step in zip(readouts, steps, strict=True):
+            samples = samples_of(one)
+            if step - steps.min() >= width or samples.shape[1] > readout:
                 raise ValueError(f"a readout lies outside the encoded matrix of {readout} × {width}")
-            lines[column, :, shift + first : shift + last] += samples[:, first:last]
-            repeats[column, :, shift + first : shift + last] += 1
+            if len(samples) != coils:
+                raise ValueError(f"some readouts have {len(samples)} coils, and others {coils}")
+            column = (self.first_column + step) % width
+            top = (self._first_row(one["head"]) + int(one["head"]["discard_pre"])) % readout
+            for row, part in ((top, samples[:, : readout - top]), (0, samples[:, readout - top :])):
+                lines[column, :, row : row + part.shape[1]] += part
+                repeats[column, :, row : row + part.shape[1]] += 1
         return (lines / repeats.clip(1)).transpose(1, 2, 0)
 
-    def _centre(self, head: np.void, first: int, last: int) -> int:
-        """The sample that belongs in the middle of k-space. Only a partial echo needs its head to say which."""
-        whole = self.header.samples
-        if head["number_of_samples"] == whole:
-            return whole // 2
-        return first + whole // 2 if last - first == whole else int(head["center_sample"])
-
-    def target(self, index: int) -> None:
-        return None
+    def _first_row(self, head: np.void) -> int:
+        """The row of a readout's sample 0. A whole readout lies in the middle, and a partial one about its echo."""
+        whole, samples, first = self.header.encoded.matrix[0], int(head["number_of_samples"]), int(head["discard_pre"])
+        if samples == whole:
+            middle = whole // 2
+        elif samples - first - int(head["discard_post"]) == whole:
+            middle = first + whole // 2
+        else:
+            middle = int(head["center_sample"])
+        return self.shape[2] // 2 - middle

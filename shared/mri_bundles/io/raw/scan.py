@@ -1,120 +1,95 @@
-"""Multi-coil raw data, from a fastMRI or a Cartesian ISMRMRD file alike."""
+"""A multi-coil scan, from a file of any raw format."""
 
 import hashlib
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import h5py
 import numpy as np
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.raw.fastmri import FastMriFile
+from mri_bundles.io.raw.arrays import ARRAY_SUFFIXES, ArrayFile
+from mri_bundles.io.raw.axes import SMALLEST_MATRIX, UnclearAxesError
+from mri_bundles.io.raw.fastmri import FastMriFile, attribute
+from mri_bundles.io.raw.file import RawFile
 from mri_bundles.io.raw.header import patient_in_header
-from mri_bundles.io.raw.placement import placed_affine, unplaced_affine
-
-if TYPE_CHECKING:
-    from mri_bundles.io.raw.ismrmrd import IsmrmrdFile
-
-SMALLEST_MATRIX = 32  # the U-nets halve an image four times
+from mri_bundles.io.raw.ismrmrd import IsmrmrdFile, measurements
+from mri_bundles.io.raw.layout import find_layout, typical_slice
+from mri_bundles.io.raw.placement import unplaced_affine
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turn what HDF5, XML and our own checks raise into an error that names the file."""
+    """Turn what the formats' libraries and our own checks raise into an error that names the file."""
     try:
         yield
     except InputError:
         raise
-    except (OSError, KeyError, ValueError, SyntaxError) as error:
+    except UnclearAxesError as error:
+        raise InputError(
+            f"{path} cannot be used as raw data: {error}. If it is k-space of 2D slices, name its axes in their "
+            "order, such as --axes slice,coil,readout,phase"
+        ) from None
+    except (OSError, EOFError, KeyError, ValueError, SyntaxError, zlib.error) as error:
         raise InputError(f"{path} cannot be used as raw data: {error}. Replace it or leave it out") from None
-
-
-def sampling_of(kspace: np.ndarray) -> np.ndarray:
-    """Where `kspace` (coil, readout, phase) was measured: (1, phase) for whole lines, else (readout, phase)."""
-    measured = np.asarray(kspace.any(0))
-    rows, columns = np.asarray(measured.any(1)), np.asarray(measured.any(0))
-    # Whole lines fill the block that they span, even under an elliptical shutter (79%).
-    return columns[None] if measured.sum() >= 0.7 * rows.sum() * columns.sum() else measured
 
 
 class RawScan:
     """What a raw file holds, read from its header and its middle slice.
 
-    `size` is that of the final image. `acquired` spans the columns that are not zero padding, and the scan is
-    `undersampled` if any between them is empty.
+    `size` is that of the final image. `acquired` spans the columns that the scan covers, and it is `undersampled` if
+    it skips samples within them.
 
     `pixel_mm` (row, column) and `slice_mm` are None where the file does not give them. `affine` maps (column, row,
     slice) to RAS millimetres. It is the place in the patient if the scan is `placed`, and else only the spacing.
-    `acquisition` is fastMRI's name for the contrast, such as AXT2, or "".
+    `acquisition` names the contrast, such as AXT2 or FLAIR, or is "".
     """
 
-    def __init__(self, file: "FastMriFile | IsmrmrdFile") -> None:
-        self.file, self.path = file, file.path
+    def __init__(self, file: RawFile) -> None:
+        self.file, self.path, self.size = file, file.path, file.size
         self.slices, self.coils, self.readout, self.width = file.shape
-        header, self.size = file.header, file.size
         if min(self.size) < SMALLEST_MATRIX:
             raise ValueError(f"its images are {self.size[0]} × {self.size[1]}, and the least is {SMALLEST_MATRIX}")
 
-        self.acquisition = file.acquisition
-        self.pixel_mm: tuple[float, float] | None = None
-        if header and min(header.field_mm) > 0:
-            self.pixel_mm = header.field_mm[0] / self.readout, header.field_mm[1] / self.width
-        self.slice_mm = header.thickness_mm or None if header else None
-        affine = None
-        if self.pixel_mm and file.heads is not None:
-            rows, columns = (
-                whole // 2 - (whole - kept) // 2 for whole, kept in zip(file.shape[2:], self.size, strict=True)
-            )
-            affine = placed_affine(file.heads, self.pixel_mm, self.slice_mm or 1.0, (rows, columns))
-        self.placed = affine is not None
-        self.affine = unplaced_affine(self.pixel_mm, self.slice_mm) if affine is None else affine
-        if self.placed:
-            self.slice_mm = float(np.linalg.norm(self.affine[:3, 2]))
+        self.acquisition, self.pixel_mm, self.placed = file.acquisition, file.pixel_mm, file.affine is not None
+        self.affine = unplaced_affine(file.pixel_mm, file.slice_mm) if file.affine is None else file.affine
+        self.slice_mm = float(np.linalg.norm(self.affine[:3, 2])) if self.placed else file.slice_mm
 
-        middle = file.kspace(self.slices // 2)
-        sampling = sampling_of(middle)
-        filled = np.flatnonzero(sampling.any(0))
-        if not len(filled):
-            raise ValueError("its middle slice is empty")
-        self.acquired = range(filled[0], filled[-1] + 1)
-        self.undersampled = not sampling[:, self.acquired].all()
-        if self.undersampled:
-            self.acquired = header.acquired if header and header.encoded[1] == self.width else range(self.width)
-        self.acceleration = 1 / float(sampling[:, self.acquired].mean())
-        samples = header.samples if header and header.samples < header.encoded[0] else self.readout
-        measured = middle[0, self.readout // 2 - samples // 2 :][:samples]  # the readout without its padding
-        self._digest = hashlib.sha256(measured.astype(np.complex64).tobytes()).hexdigest()
+        middle = typical_slice(file.kspace, self.slices)
+        self.layout = layout = find_layout(middle, echo=file.echo, limits=file.limits)
+        self.acquired, self.undersampled, self.acceleration = layout.acquired, layout.undersampled, layout.acceleration
+        self._digest = hashlib.sha256(middle[0, file.stored_rows].astype(np.complex64).tobytes()).hexdigest()
+
+    def kspace(self, index: int) -> np.ndarray:
+        """A slice (coil, readout, phase), with its echo in the middle."""
+        with reading(self.path):
+            return self.layout.centred(self.file.kspace(index))
+
+    def target(self, index: int) -> np.ndarray | None:
+        """The image that the file stores for a slice, if it does."""
+        with reading(self.path):
+            return self.file.target(index)
 
     def fingerprint(self) -> str:
         """A hash of content, by which a checkpoint knows the scans that it was trained on."""
         return self._digest
 
 
-def open_raw(path: Path) -> RawScan:
-    with reading(path), h5py.File(path) as file:
-        if "kspace" in file:
-            return RawScan(FastMriFile(path, file))
-        from mri_bundles.io.raw.ismrmrd import IsmrmrdFile  # its library is slow to import
-
-        return RawScan(IsmrmrdFile(path, _measurement(file)))
+def open_raw(path: Path, axes: str | Sequence[str] | None = None) -> RawScan:
+    """`axes` names the axes of a bare array, such as "coil,readout,phase". Without it, they are found from the data."""
+    with reading(path):
+        if path.suffix.lower() in ARRAY_SUFFIXES:
+            return RawScan(ArrayFile(path, axes))
+        with h5py.File(path) as file:
+            return RawScan(FastMriFile(path, file, axes) if "kspace" in file else IsmrmrdFile(path, file))
 
 
 def patient_in_raw(path: Path) -> str:
-    """The patient's identifier, or "". A damaged file has none, and is refused when it is read."""
+    """The patient's identifier, or "". A bare array has none. Nor has a damaged file, which is refused when read."""
     with suppress(InputError), reading(path), h5py.File(path) as file:
-        if "patient_id" in file.attrs:
-            return str(file.attrs["patient_id"])
-        return patient_in_header(file["ismrmrd_header"][()] if "kspace" in file else _measurement(file)["xml"][0])
+        return attribute(file, "patient_id") or patient_in_header(
+            file["ismrmrd_header"][()] if "kspace" in file else measurements(file)[0]["xml"][0]
+        )
     return ""
-
-
-def _measurement(file: h5py.File) -> h5py.Group:
-    """The ISMRMRD group that its own tools read by default, or else the only one."""
-    found = {name: one for name, one in file.items() if isinstance(one, h5py.Group) and {"xml", "data"} <= one.keys()}
-    if not found:
-        raise ValueError("it holds neither fastMRI's `kspace` nor an ISMRMRD dataset")
-    if len(found) > 1 and "dataset" not in found:
-        raise ValueError(f'it holds {len(found)} measurements, and none is named "dataset"')
-    return found.get("dataset", next(iter(found.values())))
