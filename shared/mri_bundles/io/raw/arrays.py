@@ -7,8 +7,9 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+from numpy.lib import format as npy
 
-from mri_bundles.io.raw.axes import ORDER, Names, name_axes, shape_of, slice_of
+from mri_bundles.io.raw.axes import ORDER, SMALLEST_MATRIX, Names, name_axes, shape_of, slice_of
 from mri_bundles.io.raw.file import RawFile, check_size
 
 ARRAY_SUFFIXES = (".npy", ".mat", ".cfl")
@@ -30,6 +31,21 @@ class ArrayFile(RawFile):
         return np.ascontiguousarray(slice_of(_read_array(self.path), self.names, index), np.complex64)
 
 
+def holds_complex_planes(path: Path) -> bool:
+    """Whether a file has an array that could be k-space. Only MATLAB's older format must be read whole for this."""
+    if path.suffix.lower() == ".cfl":
+        return True
+    if path.suffix.lower() == ".npy":
+        with path.open("rb") as file:
+            read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+            shape, _, dtype = read_header(file)
+        return _could_be_kspace(shape, dtype)
+    if not h5py.is_hdf5(path):
+        return any(_could_be_kspace(one.shape, one.dtype) for one in _matlab_5_variables(path).values())
+    with h5py.File(path) as file:
+        return any(_could_be_kspace(one.shape, one.dtype) for one in _hdf5_variables(file).values())
+
+
 def _usual_names(path: Path, shape: tuple[int, ...]) -> Names:
     """The order of the axes that is usual in a format. MATLAB has none for coils and slices together."""
     suffix = path.suffix.lower()
@@ -43,7 +59,7 @@ def _usual_names(path: Path, shape: tuple[int, ...]) -> Names:
 def _read_array(path: Path) -> np.ndarray:
     match path.suffix.lower():
         case ".npy":
-            return _complex(np.lib.format.open_memmap(path, "r"))
+            return _complex(npy.open_memmap(path, "r"))
         case ".cfl":
             return _read_cfl(path)
     return _read_whole(path, path.stat().st_mtime_ns, path.stat().st_size)
@@ -66,29 +82,33 @@ def _read_cfl(path: Path) -> np.ndarray:
 @lru_cache(maxsize=1)  # its slices are asked for one after the other
 def _read_whole(path: Path, *version: int) -> np.ndarray:
     if not h5py.is_hdf5(path):
-        return _read_matlab_5(path)
+        arrays = _matlab_5_variables(path)
+        return _complex(arrays[_kspace_variable(arrays)])
     with h5py.File(path) as file:
-        variables = {name: one for name, one in file.items() if isinstance(one, h5py.Dataset)}
+        variables = _hdf5_variables(file)
         variable = variables[_kspace_variable(variables)]
         _check_fits(variable.size)
         return _complex(variable[()].T if path.suffix.lower() == ".mat" else variable[()])  # MATLAB reverses the axes
 
 
-def _read_matlab_5(path: Path) -> np.ndarray:
+def _hdf5_variables(file: h5py.File) -> dict[str, h5py.Dataset]:
+    return {name: one for name, one in file.items() if isinstance(one, h5py.Dataset)}
+
+
+def _matlab_5_variables(path: Path) -> dict[str, np.ndarray]:
     from scipy.io import matlab  # slow to import
 
     try:
         _check_fits(sum(math.prod(shape) for _, shape, _ in matlab.whosmat(path)))
-        variables = {name: one for name, one in matlab.loadmat(path).items() if isinstance(one, np.ndarray)}
+        return {name: one for name, one in matlab.loadmat(path).items() if isinstance(one, np.ndarray)}
     except (matlab.MatReadError, IndexError, TypeError) as error:
         raise ValueError(f"it is not a whole MATLAB file ({error})") from None
-    return _complex(variables[_kspace_variable(variables)])
 
 
 def _kspace_variable(variables: Mapping[str, np.ndarray | h5py.Dataset]) -> str:
     if "kspace" in variables:
         return "kspace"
-    found = [name for name, one in variables.items() if _is_complex(one.dtype) and sum(n > 1 for n in one.shape) > 1]
+    found = [name for name, one in variables.items() if _could_be_kspace(one.shape, one.dtype)]
     if len(found) != 1:
         raise ValueError(f"it holds {len(found)} complex arrays. Save the k-space as a variable named kspace")
     return found[0]
@@ -97,6 +117,14 @@ def _kspace_variable(variables: Mapping[str, np.ndarray | h5py.Dataset]) -> str:
 def _check_fits(samples: int) -> None:
     if samples > _MOST_SAMPLES_IN_MEMORY:
         raise ValueError(f"it claims {samples:,} samples, and the limit is {_MOST_SAMPLES_IN_MEMORY:,}")
+
+
+def _could_be_kspace(shape: tuple[int, ...], dtype: np.dtype) -> bool:
+    return (_is_complex(dtype) or _is_pairs(shape, dtype)) and sum(size >= SMALLEST_MATRIX for size in shape) >= 2
+
+
+def _is_pairs(shape: tuple[int, ...], dtype: np.dtype) -> bool:
+    return dtype.kind in "fi" and shape[-1:] == (2,)
 
 
 def _is_complex(dtype: np.dtype) -> bool:
@@ -109,7 +137,7 @@ def _complex(array: np.ndarray) -> np.ndarray:
         return np.asarray(array)
     if _is_complex(array.dtype):
         return array["real"] + np.complex64(1j) * array["imag"]
-    if array.dtype.kind in "fi" and array.shape[-1:] == (2,):
+    if _is_pairs(array.shape, array.dtype):
         parts = np.ascontiguousarray(array, np.float32)
         return parts.view(np.complex64)[..., 0]
     raise ValueError(f"it holds {array.dtype.name} values, and k-space is complex")

@@ -61,10 +61,17 @@ class Layout:
     @property
     def padding(self) -> np.ndarray:
         """Where the centred k-space (readout, phase) is zero padding."""
-        rows, columns = _evened(self.rows, self.shape[0]), _evened(self.acquired, self.shape[1])
-        padding = np.ones(self.shape, bool)
-        padding[rows.start : rows.stop, columns.start : columns.stop] = False
-        return padding
+        return ~self._block(_evened(self.rows, self.shape[0]), _evened(self.acquired, self.shape[1]))
+
+    @property
+    def covered(self) -> np.ndarray:
+        """Where the centred k-space (readout, phase) lies within `rows` and `acquired`."""
+        return self._block(self.rows, self.acquired)
+
+    def _block(self, rows: range, columns: range) -> np.ndarray:
+        inside = np.zeros(self.shape, bool)
+        inside[rows.start : rows.stop, columns.start : columns.stop] = True
+        return inside
 
 
 def typical_slice(read: Callable[[int], np.ndarray], slices: int) -> np.ndarray:
@@ -96,13 +103,13 @@ def find_layout(
     # An accelerated scan may have skipped its outermost lines too. They are then no padding.
     sparseness = round(len(rows) * len(columns) / filled.sum()) if holes else 0
     limits = range(limits.start + shift[1], limits.stop + shift[1]) if limits else range(width)
-    covered = _covered(rows, range(readout), readout, sparseness)
-    acquired = _covered(columns, limits, width, sparseness)
-    acceleration = len(covered) * len(acquired) / filled.sum() if holes else len(acquired) / len(columns)
-    whole_lines = not holes and _evened(covered, readout) == covered
+    spanned = _spanned(rows, range(readout), readout, sparseness)
+    acquired = _spanned(columns, limits, width, sparseness)
+    acceleration = len(spanned) * len(acquired) / filled.sum() if holes else len(acquired) / len(columns)
+    whole_lines = not holes and _evened(spanned, readout) == spanned
     centred = np.roll(kspace, shift, (1, 2)) if any(shift) else kspace
     in_corners = image_lies_in_corners(centred) and find_echo(amplitude) is not None
-    return Layout((readout, width), shift, in_corners, covered, acquired, whole_lines, float(acceleration))
+    return Layout((readout, width), shift, in_corners, spanned, acquired, whole_lines, float(acceleration))
 
 
 def _amplitude(kspace: np.ndarray) -> np.ndarray:
@@ -127,7 +134,7 @@ def _has_holes(filled: np.ndarray) -> bool:
     return bool(len(rows) <= rows[-1] - rows[0] or lines.sum() < (1 - _CHANCE_ZEROS) * lengths.sum())
 
 
-def _covered(filled: np.ndarray, limits: range, size: int, sparseness: int) -> range:
+def _spanned(filled: np.ndarray, limits: range, size: int, sparseness: int) -> range:
     """From the first `filled` position to the last, or on to `limits` where that gap is like those in between."""
     first, stop = int(filled[0]), int(filled[-1]) + 1
     slack = 2 * max(int(np.diff(filled).max(initial=1)) - 1, sparseness)

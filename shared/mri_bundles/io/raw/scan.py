@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.raw.arrays import ARRAY_SUFFIXES, ArrayFile
+from mri_bundles.io.raw.arrays import ARRAY_SUFFIXES, ArrayFile, holds_complex_planes
 from mri_bundles.io.raw.axes import SMALLEST_MATRIX, UnclearAxesError
 from mri_bundles.io.raw.fastmri import FastMriFile, attribute
 from mri_bundles.io.raw.file import RawFile
@@ -84,6 +84,25 @@ def open_raw(path: Path, axes: str | Sequence[str] | None = None) -> RawScan:
             return RawScan(ArrayFile(path, axes))
         with h5py.File(path) as file:
             return RawScan(FastMriFile(path, file, axes) if "kspace" in file else IsmrmrdFile(path, file))
+
+
+def holds_kspace(path: Path) -> bool:
+    """Whether an array file that is found in a folder is meant as a scan, and is no mask or table beside the scans.
+
+    A damaged one counts as a scan, so that it is refused and not silently left out.
+    """
+    with suppress(InputError), reading(path):
+        return holds_complex_planes(path)
+    return True
+
+
+def is_other_than_ismrmrd(path: Path) -> bool:
+    """False for a damaged file too, which is refused when it is read."""
+    if path.suffix.lower() in ARRAY_SUFFIXES:
+        return True
+    with suppress(OSError), h5py.File(path) as file:
+        return "kspace" in file
+    return False
 
 
 def patient_in_raw(path: Path) -> str:
