@@ -16,6 +16,7 @@ class Viewer {
     this.missing = root.querySelector(".missing");
     this.inputs = root.querySelector(".controls").elements;
     this.wheeled = 0;
+    this.centre = [0, 0];
     root.oninput = () => this.draw();
     root.onpointerup = (event) => event.target.blur(); // or the slider would keep the arrow keys
     this.inputs.restart.onclick = () => this.reset();
