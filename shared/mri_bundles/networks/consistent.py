@@ -28,7 +28,7 @@ class _Residual(nn.Sequential):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        return features + super().forward(features)
+        return super().forward(features).add_(features)
 
 
 class Corrector(nn.Module):
@@ -54,11 +54,11 @@ class Corrector(nn.Module):
         height, width = images.shape[-2:]
         multiple = 2 ** len(self.encode)
         padded = functional.pad(images, [0, -width % multiple, 0, -height % multiple])
-        levels = [self.encode[0](self.enter(padded) + memory)]
+        levels = [self.encode[0](self.enter(padded).add_(memory))]
         for down, encode in zip(self.down, self.encode[1:], strict=True):
             levels.append(encode(down(levels[-1])))
         for up in reversed(self.up):
-            levels.append(up(levels.pop()) + levels.pop())
+            levels.append(up(levels.pop()).add_(levels.pop()))
         features = self.decode(levels[0])
         return functional.pixel_shuffle(self.leave(features), 2)[..., :height, :width].float() * 0.1, features * 0.5
 
