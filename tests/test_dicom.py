@@ -197,6 +197,61 @@ def test_a_folder_of_mixed_series_gives_its_axial_t2(mixed):
     assert_is_the_scan(read_volume(mixed))
 
 
+def philips_b_value(images):
+    for image, value in zip(images, [0, 0, 0, 800, 800], strict=True):
+        image.private_block(0x2001, "Philips Imaging DD 001", create=True).add_new(3, "FL", value)
+    return images
+
+
+@pytest.mark.parametrize(
+    "images",
+    [
+        slices(ARRAY, DiffusionBValue=2000.0),
+        philips_b_value(slices(ARRAY)),
+        slices(ARRAY, SeriesDescription="sDWI_b2000"),
+        slices(ARRAY, ScanningSequence=["SE", "IR"]),
+        slices(ARRAY, InversionTime=220),
+        slices(ARRAY, SeriesDescription="t2_tirm_tra_dark-fluid"),
+    ],
+)
+def test_diffusion_and_inversion_recovery_are_not_t2w(tmp_path, images):
+    save(tmp_path, slices(ARRAY, SeriesNumber=3, DiffusionBValue=0.0, InversionTime=0))
+    save(tmp_path, images)
+    found = {series.number: series.unsuitable for series in find_series(visible_files(tmp_path))}
+    assert found == {3: "", 4: "not a T2W scan"}
+
+
+@pytest.mark.parametrize("kind", ["1.3.46.670589.11.0.0.12.2", uid.RawDataStorage, "localiser", "capture"])
+def test_a_file_that_is_no_slice_is_left_out_of_its_series(tmp_path, kind):
+    images, other = slices(ARRAY), slices(voxels(shape=(9, 9, 1)), SAGITTAL)[0]
+    other.SeriesInstanceUID = images[0].SeriesInstanceUID
+    if kind == "localiser":
+        other.ImageType = ["DERIVED", "SECONDARY", "LOCALIZER"]
+    elif kind == "capture":
+        other.SOPClassUID = uid.SecondaryCaptureImageStorage
+        del other.ImagePositionPatient
+    else:
+        other.SOPClassUID = kind
+        del other.PixelData
+    files = save(tmp_path, [*images, other])
+    assert_is_the_scan(read_volume(tmp_path))
+    assert_is_the_scan(read_volume(files[0]))
+
+
+def test_a_slice_of_another_stack_is_named(tmp_path):
+    images = slices(ARRAY)
+    images[1].PixelSpacing = [2, 2]
+    odd = save(tmp_path, images)[1]
+    with pytest.raises(InputError, match=f"Move {odd.name}"):
+        read_volume(tmp_path)
+
+
+@pytest.mark.parametrize(("direction", "lines"), [("ROW", {0: 16, 1: 18}), ("COL", {0: 18, 1: 16})])
+def test_a_matrix_with_both_counts_on_one_axis_follows_the_phase_direction(tmp_path, direction, lines):
+    save(tmp_path, slices(ARRAY, AcquisitionMatrix=[0, 18, 0, 16], InPlanePhaseEncodingDirection=direction))
+    assert read_volume(tmp_path).acquired_lines == lines
+
+
 def test_two_axial_t2_series_are_named_and_one_file_chooses_between_them(mixed):
     second = save(mixed, slices(voxels(5), SeriesNumber=9))
     with pytest.raises(InputError, match="2 of them axial T2W") as error:

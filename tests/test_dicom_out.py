@@ -129,6 +129,12 @@ def test_a_derived_series_still_says_that_its_source_was_compressed_with_loss(tm
     assert pydicom.dcmread(tmp_path / "out/0001.dcm").LossyImageCompression == "01"
 
 
+def test_a_segmentation_of_an_unknown_sop_class_is_refused(tmp_path):
+    save(tmp_path / "scan", slices(voxels(), SOPClassUID="1.2.826.0.1.999.4242"))
+    with pytest.raises(InputError, match="unknown SOP class"):
+        write_lesion_segmentation(tmp_path / "seg.dcm", lesion(), [0.5], tmp_path / "scan")
+
+
 def test_a_source_that_is_not_dicom_is_refused(tmp_path):
     write_volume(tmp_path / "scan.nii.gz", voxels(), affine_of())
     with pytest.raises(InputError, match="not DICOM"):

@@ -1,17 +1,24 @@
+import os
 import shlex
 from collections import Counter
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import scans
 from mri_bundles.cli import main
 from mri_bundles.errors import InputError
 from mri_bundles.io.cases import read_cases
-from mri_bundles.io.fastmri import write_scan
+from mri_bundles.io.raw import open_raw, write_scan
 from mri_bundles.io.tables import read_table, write_table
 from mri_bundles.io.volumes import read_volume, write_volume
 from mri_bundles.prepare.case_list import prepare
-from scans import SAGITTAL, affine_of, lesion, save, slices, voxels
+from scans import SAGITTAL, affine_of, save, slices
+
+SHAPE = (32, 32, 5)  # the least that the bundles take
+voxels, lesion = partial(scans.voxels, shape=SHAPE), partial(scans.lesion, SHAPE)
 
 
 @pytest.fixture
@@ -125,6 +132,106 @@ def test_prostatex_findings_are_merged_into_one_label(root, run, tmp_path):
     np.testing.assert_array_equal(read_volume(label).array, lesion() + lesion(at=(1, 1, 1)))
 
 
+def prostatex(root, masks):
+    put(root, *(f"ProstateX-000{number}.nii" for number in range(4)))
+    for patient, finding in ((0, 1), (0, 2), (1, 1)):
+        put(masks, f"ProstateX-000{patient}-Finding{finding}-t2_tse_tra_ROI.nii", array=lesion(at=(9 * finding, 1, 1)))
+
+
+def lesion_voxels(cases):
+    return [case.label and int(read_volume(case.label).array.sum()) for case in cases.values()]
+
+
+def test_prostatex_takes_its_lesions_and_its_negatives_from_its_table(root, run, tmp_path):
+    prostatex(root, tmp_path / "lesions/Masks/T2")
+    rows = ["0_Finding1,True", "0_Finding2,False", "1_Finding1,False", "2_Finding1,True"]
+    table = "ID,Clinically Significant" + "".join(f"\nProstateX-000{row}" for row in rows)
+    (tmp_path / "lesions/PROSTATEx_Classes.csv").write_text(table)
+    cases, problems = run(labels=tmp_path / "lesions/Masks/T2")
+    assert lesion_voxels(cases) == [16, 0, None]
+    assert "has no mask" in problems["ProstateX-0002"]
+
+
+def test_prostatex_without_its_table_asks_what_a_missing_mask_means(root, run, tmp_path):
+    prostatex(root, tmp_path / "masks")
+    with pytest.raises(InputError, match="--unlabelled negative"):
+        run(labels=tmp_path / "masks")
+    assert lesion_voxels(run(labels=tmp_path / "masks", unlabelled="negative")[0]) == [32, 16, 0, 0]
+    assert lesion_voxels(run(labels=tmp_path / "masks", unlabelled="unknown")[0]) == [32, 16, None, None]
+
+
+def test_a_word_inside_a_name_drops_no_file_and_every_unused_mask_is_listed(root, run, tmp_path):
+    names = ["England_01", "Flairton_02", "Scouten_03", "Stirling_04"]
+    put(root, *(f"{name}.nii" for name in names))
+    unused = ["England_01_gland.nii", "glands/England_01.nii", "original/England_01.nii"]
+    put(tmp_path / "labels", *(f"England/{name}.nii" for name in names), *unused, array=lesion())
+    assert [case.label.stem for case in run(labels=tmp_path / "labels")[0].values()] == names
+    assert [row["path"] for row in read_table(tmp_path / "out/skipped.csv")] == [
+        str(tmp_path / "labels" / name) for name in unused
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "folder"),
+    [
+        ("Müller^Jan", "MUELLER_J"),
+        ("Müller^Jan", "muller 2021"),
+        ("Li^Na", "LiNa"),
+        ("Li^Na", "LI_N"),
+        ("张^三", "张三"),
+        ("Roe^Jo", "4711042"),
+        ("Roe^Jo", "x_1950-01-31"),
+    ],
+)
+def test_a_folder_named_after_its_patient_gives_a_neutral_case(root, run, tmp_path, name, folder):
+    tags = {"SpecificCharacterSet": "ISO_IR 192", "PatientName": name, "PatientBirthDate": "19500131"}
+    save(root / folder, slices(voxels(), patient="004711042", **tags))
+    save(root / "slices", slices(voxels(1), patient="other", **tags))
+    put(tmp_path / "labels", f"{folder}.nii", array=lesion())
+    neutral, kept = run(labels=tmp_path / "labels")[0].values()
+    assert neutral.name == neutral.patient and neutral.name.startswith("case-") and neutral.label
+    assert kept.name == "slices"
+    unlisted = {case.name: case.patient for case in read_cases(root, kind="volume")}
+    assert unlisted == {neutral.name: neutral.name, "slices": "slices"}
+    assert folder in [case.name for case in read_cases(root, kind="volume", keep_names=True)]
+
+
+def test_prepare_prints_no_patients_name_and_keeps_only_the_paths_that_need_mending(root, tmp_path, capsys):
+    save(root / "Secret_A/t2", slices(voxels(), patient="A"))
+    save(root / "Secret_A/sag", slices(voxels(), SAGITTAL, patient="A", SeriesDescription="Secret sag"))
+    (root / "Secret_A/letter.pdf").touch()
+    save(root / "Secret_B", slices(voxels(1), patient="B"))[2].unlink()
+    save(root / "Secret_C", slices(voxels(2), SAGITTAL, patient="C"))
+    for number in (6, 10):
+        save(root / "Secret_D", slices(voxels(number), patient="D", SeriesNumber=number))
+    main(command := ["prepare", str(root), "--output", str(tmp_path / "out")])
+    said = capsys.readouterr().out
+    assert "Secret" not in said
+    rows = read_table(tmp_path / "out/skipped.csv")
+    assert all("Secret" not in row["case"] + row["reason"] for row in rows)
+    assert all(("Secret" in row["path"]) == bool(row["case"]) for row in rows)
+    for choice in (said.partition("--choose ")[2].split()[0], "Secret_D=6"):
+        main([*command, "--choose", choice])
+        assert len(read_cases(tmp_path / "out", kind="volume")) == 2
+
+
+def test_a_flat_export_is_not_searched_again_for_each_case(root, run, monkeypatch):
+    for number in range(12):
+        save(root, slices(voxels(number)[..., :2], patient=str(number)))
+    os.utime(root, (0, 0))
+    searched, glob = [], Path.glob
+    monkeypatch.setattr(Path, "glob", lambda folder, pattern: searched.append(folder) or glob(folder, pattern))
+    assert len(run()[0]) == 12
+    assert searched.count(root) <= 2
+
+
+def test_a_raw_scan_takes_a_mask_on_the_grid_of_its_images(root, run, tmp_path):
+    kspace = np.random.default_rng(0).normal(size=(5, 2, 40, 32)).astype(np.complex64)
+    write_scan(root / "a.h5", kspace, np.ones((5, 40, 32)), patient="p", acquisition="T2")
+    write_volume(tmp_path / "labels/a.nii", scans.lesion((32, 40, 5)), open_raw(root / "a.h5").affine)
+    assert run(kind="raw", labels=tmp_path / "labels")[0]["a"].label.name == "a.nii"
+
+
 def test_fastmri_files_are_grouped_by_patient_and_checked(root, run):
     for number in range(5):
         kspace = np.random.default_rng(number).normal(size=(1, 2, 32, 32)).astype(np.complex64)
@@ -171,6 +278,8 @@ def test_each_bad_case_is_left_out_with_its_reason(root, run, tmp_path):
     put(root, "good.nii", "far.nii", "twice.nii")
     put(root, "copy.mha", array=read_volume(root / "good.nii").array)
     put(root, "blank.nii", array=lesion())
+    put(root, "tiny.nii", array=scans.voxels())
+    put(root, "zscored.nii", array=voxels(7) / 500 - 2)
     write_volume(root / "side.nii", voxels(), affine_of(SAGITTAL))
     (root / "cut.nii.gz").write_bytes(b"\x1f\x8b")
     save(root / "gap", slices(voxels(1)))[2].unlink()
@@ -178,7 +287,7 @@ def test_each_bad_case_is_left_out_with_its_reason(root, run, tmp_path):
     write_volume(tmp_path / "labels/far.nii", lesion(), np.eye(4))
     cases, problems = run(labels=tmp_path / "labels")
     causes = {"far": "misses", "copy": "copy of good", "blank": "mask", "side": "not axial", "cut": "damaged"}
-    causes |= {"gap": "missing", "twice": "could be its label"}
+    causes |= {"gap": "missing", "twice": "could be its label", "tiny": "has only", "zscored": "negative"}
     assert list(cases) == ["good"] and set(problems) == set(causes)
     assert all(cause in problems[case] for case, cause in causes.items())
     assert any(row["path"].endswith("nobody.nii") for row in read_table(tmp_path / "out/skipped.csv"))

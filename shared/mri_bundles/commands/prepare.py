@@ -14,6 +14,9 @@ _MOST_PROBLEMS_SHOWN = 20
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, help="a DICOM export, a public data set, or a folder of scans or raw data")
     parser.add_argument("--labels", type=Path, metavar="DIR", help="lesion masks, named after their cases")
+    parser.add_argument(
+        "--unlabelled", choices=("unknown", "negative"), help="what a case without a mask is (default: unknown)"
+    )
     parser.add_argument("--output", type=Path, metavar="DIR", required=True, help="for cases.csv and skipped.csv")
     parser.add_argument(
         "--choose",
@@ -33,16 +36,18 @@ def run(options: argparse.Namespace) -> None:
         options.folder,
         options.output,
         labels=options.labels,
+        unlabelled=options.unlabelled,
         choices=options.choose,
         seed=options.seed,
         overwrite=options.overwrite,
     )
     raw = is_raw(cases[0].image)
+    labelled = sum(bool(case.label) for case in cases)
     patients = Counter({case.patient: case.split for case in cases}.values())
     print(
         f"{options.output / 'cases.csv'}: {len(cases)} case(s) of {patients.total()} patient(s), "
         f"{patients['train']} for training and {patients['test']} for testing"
-        + ("" if raw else f"; {sum(bool(case.label) for case in cases)} case(s) have a label")
+        + ("" if raw and not labelled else f"; {labelled} case(s) have a label")
     )
     problems = list(dict.fromkeys(f"{row.case}: {row.reason}" for row in skipped if row.case))
     routine = Counter(row.reason.partition(":")[0] for row in skipped if not row.case)
@@ -51,9 +56,11 @@ def run(options: argparse.Namespace) -> None:
         print(f"  {count} × {reason}")
     if problems:
         print(f"Left out ({len(problems)}):", *problems[:_MOST_PROBLEMS_SHOWN], sep="\n  ")
+    if 0 < labelled < len(cases):
+        print("A case without a label counts as unknown. If those are free of lesions, add --unlabelled negative.")
     if patients.total() < 3:
         print("Training needs three patients or more. Scans with one DICOM patient ID count as one patient's.")
-    elif not raw:
+    else:
         print("To compare accelerations, name this cases.csv under `cases:` in a study.yaml for `mri-bundles study`.")
     bundle = BUNDLES_ROOT / ("multinet_brain" if raw else "prostate_dlrecon")
     config = bundle / "configs" / ("inference.json" if patients.total() < 3 else "train.json")

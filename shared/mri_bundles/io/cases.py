@@ -10,7 +10,7 @@ from typing import Literal
 from mri_bundles.errors import InputError
 from mri_bundles.io.columns import SPLITS, check_patients, find_columns, is_identifying, refuse_doubtful_columns
 from mri_bundles.io.formats import RAW_SUFFIXES, VOLUME_SUFFIXES, has_suffix, is_raw, scan_name
-from mri_bundles.io.patients import name_patients, patient_in_file
+from mri_bundles.io.patients import identity_in_file, name_patients, neutral_names, patient_in_file
 from mri_bundles.io.splits import deal
 from mri_bundles.io.tables import read_table, write_table
 from mri_bundles.io.volumes import by_name, volumes_by_name
@@ -31,10 +31,11 @@ class Case:
     source: str = ""  # "phantom" or "simulated" where the data is not real
 
 
-def read_cases(dataset_dir: Path | str, *, kind: Kind, seed: int = 0) -> list[Case]:
+def read_cases(dataset_dir: Path | str, *, kind: Kind, seed: int = 0, keep_names: bool = False) -> list[Case]:
     """The cases of a list, a folder with cases.csv, a folder of scans, or one scan. Never empty.
 
-    Splits and folds that no list gives are dealt by patient from the seed.
+    Splits and folds that no list gives are dealt by patient from the seed. A case that would be named after its
+    patient gets a neutral name, unless a list names it or `keep_names` is set, as for inference's output files.
     """
     path = _located(dataset_dir)
     rows = _rows(path)
@@ -54,7 +55,15 @@ def read_cases(dataset_dir: Path | str, *, kind: Kind, seed: int = 0) -> list[Ca
     if rows:
         refuse_doubtful_columns(path, rows, headers, [case.patient for case in cases])
     _refuse_leaks(path, cases)
-    return assign_splits(cases, seed)
+    cases = assign_splits(cases, seed)
+    if keep_names:
+        return cases
+    listed = {row[headers["case"]] for row in rows or [] if "case" in headers}
+    renamed = neutral_names({case.name: identity_in_file(case.image) for case in cases if case.name not in listed})
+    return [
+        replace(case, name=renamed.get(case.name, case.name), patient=renamed.get(case.patient, case.patient))
+        for case in cases
+    ]
 
 
 def kind_of(dataset_dir: Path | str) -> Kind:
@@ -134,7 +143,7 @@ def _scans(path: Path, kind: Kind) -> dict[str, Path]:
     if kind == "raw":
         return by_name([file for file in files if is_raw(file)])
     scans = volumes_by_name(path)
-    if others := [file for file in files if file not in scans.values()]:
+    if others := sorted(set(files) - set(scans.values())):
         from mri_bundles.io.dicom.series import find_series
 
         loose = find_series(others)

@@ -1,17 +1,14 @@
 """Which scans are of one patient: by a table, by their headers, or by their names."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.columns import check_patients, find_columns
+from mri_bundles.io.columns import check_patients, find_columns, spelling
 from mri_bundles.io.formats import is_dicom, is_raw
+from mri_bundles.io.identity import ANONYMOUS, PSEUDONYM, Identity
 from mri_bundles.io.tables import read_table
 from mri_bundles.wording import some
-
-# PI-CAI's <patient>_<study>, PROSTATEx's identifiers and BIDS's sub-<patient>.
-_PATIENT_IN_NAME = re.compile(r"(?i)(?<![a-z0-9])(1\d{4}(?=_1\d{6}(?!\d))|ProstateX-\d{4}|sub-[a-z0-9]+)")
 
 
 def read_patients(path: Path, cases: Sequence[str]) -> dict[str, str]:
@@ -30,7 +27,7 @@ def read_patients(path: Path, cases: Sequence[str]) -> dict[str, str]:
 
 
 def patient_in_name(name: str) -> str:
-    return match[0] if (match := _PATIENT_IN_NAME.search(name)) else name
+    return match[0] if (match := PSEUDONYM.search(name)) else name
 
 
 def patient_in_file(path: Path) -> str:
@@ -46,10 +43,34 @@ def patient_in_file(path: Path) -> str:
     return ""
 
 
+def identity_in_file(path: Path) -> Identity:
+    """What a scan's header says of its patient. Only DICOM and raw data have such a header."""
+    if is_dicom(path) and not is_raw(path):
+        from mri_bundles.io.dicom.header import first_header, identity_of
+
+        if header := first_header(path):
+            return identity_of(header)
+    return ANONYMOUS
+
+
+def neutral_names(identities: Mapping[str, Identity]) -> dict[str, str]:
+    """A new name for each case whose name gives its patient away."""
+    renamed: dict[str, str] = {}
+    taken = set(identities)
+    for case, identity in sorted(identities.items()):
+        if identity.is_in(case):
+            name = identity.neutral_name
+            while name in taken:
+                name += "+"
+            taken.add(name)
+            renamed[case] = name
+    return renamed
+
+
 def name_patients(identifiers: Mapping[str, str]) -> dict[str, str]:
     """Map cases to patients, given each case's identifier or "". A patient is named after their first case."""
-    first: dict[str, str] = {}
+    first: dict[tuple[bool, str], str] = {}
     return {
-        case: first.setdefault(identifier, patient_in_name(case)) if identifier else patient_in_name(case)
+        case: first.setdefault((bool(identifier), spelling(identifier or patient_in_name(case))), patient_in_name(case))
         for case, identifier in sorted(identifiers.items())
     }

@@ -1,6 +1,5 @@
 """The axial T2W series of a DICOM export. Cases are named after folders, never after tags."""
 
-import hashlib
 import os
 import re
 from collections import defaultdict
@@ -22,36 +21,40 @@ def dicom_scans(root: Path, found: Sequence[Series]) -> Iterator[Scan | Skipped]
         studies[series.patient or series.study][series.study].append(series)
     for patient, visits in studies.items():
         folders = {study: _down_to(root, _common_folder(visits[study])) for study in sorted(visits)}
-        names = {study: _name(folders[study], held, patient, study) for study in folders}
+        names = {
+            study: _name(folders[study], held, patient) or visits[study][0].identity.neutral_name for study in folders
+        }
         for study, name in names.items():
             namesakes = [other for other in names if names[other] == name]
             case = f"{name}_{namesakes.index(study) + 1}" if len(namesakes) > 1 else name
             aliases = (patient,) if len(visits) == 1 else (f"{name}_{folders[study][-1].name}",)
             suitable = sorted((s for s in visits[study] if not s.unsuitable), key=lambda series: series.number)
+            identity = visits[study][0].identity
             for series in visits[study]:
                 image = _address(series, held)
                 if series.unsuitable:
-                    yield Skipped(image or series.files[0], f"{series.unsuitable}: {series}")
+                    yield Skipped(image or series.files[0], f"{series.unsuitable}: {series}", identity=identity)
             if not suitable:
-                yield Skipped(folders[study][-1], "This study has no axial T2W series.", case)
+                yield Skipped(folders[study][-1], "This study has no axial T2W series.", case, identity)
             for series in suitable:
                 twins = [other for other in suitable if other.number == series.number]
                 choice = f"{series.number}.{twins.index(series) + 1}" if len(twins) > 1 else str(series.number)
                 if image := _address(series, held):
-                    yield Scan(image, case, f"{patient} {study}", choice, patient, series.centre, aliases, str(series))
+                    visit = f"{patient} {study}"
+                    yield Scan(image, case, visit, choice, patient, series.centre, aliases, str(series), identity)
                 else:
                     reason = f"{series} is spread over folders that it shares with others. Move it into one."
-                    yield Skipped(series.files[0], reason, case)
+                    yield Skipped(series.files[0], reason, case, identity)
 
 
-def _name(folders: list[Path], held: dict[Path, list[Series]], patient: str, study: str) -> str:
-    """The name of the patient's own outermost folder, or a neutral one where patients share their folders."""
+def _name(folders: list[Path], held: dict[Path, list[Series]], patient: str) -> str:
+    """The name of the patient's own outermost folder, or "" where patients share their folders."""
     own = [folder for folder in folders if all((s.patient or s.study) == patient for s in held[folder])]
     if any(folder.name == patient for folder in own):
         return patient
     if len(own) == len(folders) > 1 and not _NO_NAME.search(own[1].name):
         return own[1].name  # one identifier throughout, as anonymisers leave it: the subfolders tell cases apart
-    return own[0].name if own else f"case-{hashlib.sha256(study.encode()).hexdigest()[:8]}"
+    return own[0].name if own else ""
 
 
 def _address(series: Series, held: dict[Path, list[Series]]) -> Path | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from mri_bundles.io.dicom.series import OTHER_SEQUENCE
+from mri_bundles.io.dicom.sequences import OTHER_SEQUENCE
 from mri_bundles.io.formats import scan_name
 from mri_bundles.io.patients import patient_in_name
 from mri_bundles.prepare.found import Scan, Skipped

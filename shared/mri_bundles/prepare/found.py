@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from mri_bundles.io.identity import ANONYMOUS, Identity
+
 
 @dataclass(frozen=True)
 class Scan:
@@ -16,6 +18,7 @@ class Scan:
     centre: str = ""
     aliases: tuple[str, ...] = ()  # other names that its label may have
     description: str = ""
+    identity: Identity = ANONYMOUS
 
 
 @dataclass(frozen=True)
@@ -25,3 +28,4 @@ class Skipped:
     path: Path
     reason: str
     case: str = ""
+    identity: Identity = ANONYMOUS

@@ -9,7 +9,7 @@ from pathlib import Path
 from mri_bundles.errors import InputError
 from mri_bundles.io.dicom.series import find_series
 from mri_bundles.io.formats import VOLUME_SUFFIXES, has_suffix, is_raw, scan_name
-from mri_bundles.io.patients import patient_in_file
+from mri_bundles.io.patients import identity_in_file, neutral_names, patient_in_file
 from mri_bundles.prepare.dicom_scans import dicom_scans
 from mri_bundles.prepare.file_scans import file_scans
 from mri_bundles.prepare.found import Scan, Skipped
@@ -29,10 +29,14 @@ def find_scans(root: Path, files: Sequence[Path]) -> Iterator[Scan | Skipped]:
     if len(raw) > len(images):
         yield from (Skipped(scan.image, "an image among raw data: prepare it separately") for scan in images)
         yield from (row for row in found if isinstance(row, Skipped))
-        yield from (Scan(path, scan_name(path), str(path), path.name, patient_in_file(path)) for path in raw)
+        yield from map(_raw_scan, raw)
     else:
         yield from (Skipped(path, "raw data among images: prepare it separately") for path in raw)
         yield from found
+
+
+def _raw_scan(path: Path) -> Scan:
+    return Scan(path, scan_name(path), str(path), path.name, patient_in_file(path), identity=identity_in_file(path))
 
 
 def choose_scans(root: Path, scans: Sequence[Scan], choices: Sequence[str]) -> Iterator[Scan | Skipped]:
@@ -40,8 +44,14 @@ def choose_scans(root: Path, scans: Sequence[Scan], choices: Sequence[str]) -> I
     studies = defaultdict(list)
     for scan in scans:
         studies[scan.study].append(scan)
-    cases = _with_unique_names(root, list(studies.values()))
-    wanted = {case: choice for case, _, choice in (text.rpartition("=") for text in choices)}
+    named = _with_unique_names(root, list(studies.values()))
+    renamed = neutral_names({case: rivals[0].identity for case, rivals in named.items()})
+    # A label or a choice may still go by the folder's name.
+    cases = {
+        renamed.get(case, case): [replace(scan, aliases=(case, *scan.aliases)) for scan in rivals]
+        for case, rivals in named.items()
+    }
+    wanted = {renamed.get(case, case): choice for case, _, choice in (text.rpartition("=") for text in choices)}
     for case, choice in wanted.items():
         if choice not in ([scan.choice for scan in cases.get(case, [])] if case else ("first", "last")):
             known = ", ".join(f"{case}={scan.choice}" for scan in cases.get(case, [])) or "CASE=SERIES, first or last"
@@ -53,7 +63,9 @@ def choose_scans(root: Path, scans: Sequence[Scan], choices: Sequence[str]) -> I
         listed = " and ".join(scan.description or scan.choice for scan in rivals)
         for scan in rivals:
             if chosen is None:
-                yield Skipped(scan.image, f"Ambiguous: {listed} are each axial T2W. Add {options}.", case)
+                yield Skipped(
+                    scan.image, f"Ambiguous: {listed} are each axial T2W. Add {options}.", case, scan.identity
+                )
             else:
                 yield replace(scan, case=case) if scan is chosen else Skipped(scan.image, "not chosen")
 

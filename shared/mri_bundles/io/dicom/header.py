@@ -9,12 +9,25 @@ from typing import Any
 import numpy as np
 import pydicom
 from pydicom import Dataset
+from pydicom.filereader import read_partial
 
 from mri_bundles.io.folders import visible_files
+from mri_bundles.io.identity import Identity, identity_from
+
+_PIXEL_DATA = {0x7FE00008, 0x7FE00009, 0x7FE00010}  # as floats, doubles or integers
+_MR_IMAGES = (pydicom.uid.MRImageStorage, pydicom.uid.EnhancedMRImageStorage)
+_PATIENT_NUMBERS = ("PatientID", "OtherPatientIDs", "PatientBirthDate", "AccessionNumber")
 
 
 def read_header(path: Path) -> Dataset | None:
-    """The header of a DICOM image, or None for any other file."""
+    """The header of a DICOM image, or None for any other file, such as Philips's companion without pixels."""
+    has_pixels = False
+
+    def at_pixels(tag: int, *_: object) -> bool:
+        nonlocal has_pixels
+        has_pixels = tag in _PIXEL_DATA
+        return has_pixels
+
     with path.open("rb") as file:
         start = file.read(132)
         # Old archives leave out the preamble and begin with group 0002 or 0008.
@@ -23,9 +36,9 @@ def read_header(path: Path) -> Dataset | None:
         file.seek(0)
         try:
             with quietly():
-                header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+                header = read_partial(file, at_pixels, force=True)
                 # An MR image that is cut short stays in its series, to be refused there.
-                image = "Rows" in header or header.get("SOPClassUID") == pydicom.uid.MRImageStorage
+                image = has_pixels or header.get("SOPClassUID") in _MR_IMAGES
                 return header if image and header.get("SeriesInstanceUID") else None
         except Exception:  # a damaged header is a stray file; a gap that it leaves in a series is refused later
             return None
@@ -39,6 +52,13 @@ def first_header(path: Path) -> Dataset | None:
 def patient_key(header: Dataset) -> str:
     with quietly():
         return str(header.get("PatientID") or header.get("PatientName") or "").strip()
+
+
+def identity_of(header: Dataset) -> Identity:
+    with quietly():
+        study = f"{header.get('StudyDate', '')} {header.get('StudyInstanceUID', '')}"  # sorts by date
+        known = [str(number) for keyword in _PATIENT_NUMBERS for number in np.ravel(header.get(keyword) or [])]
+        return identity_from(study, str(header.get("PatientName") or ""), known)
 
 
 @contextmanager
@@ -60,7 +80,7 @@ def numbers(value: Any) -> np.ndarray:
     """An attribute's numbers. There are none where it is absent, or where an anonymiser has left words in it."""
     try:
         return np.array([] if value is None else value, float, ndmin=1)
-    except ValueError:
+    except (ValueError, TypeError):
         return np.array([])
 
 

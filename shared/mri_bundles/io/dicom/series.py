@@ -1,56 +1,65 @@
 """Find DICOM series by their headers, whatever the files are called, and tell which is the axial T2W."""
 
-import os
-import re
+import time
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-
-import numpy as np
-from pydicom import Dataset
+from typing import NamedTuple
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.dicom.header import first_number, frame_value, numbers, patient_key, quietly, read_header
+from mri_bundles.io.dicom.header import first_number, identity_of, patient_key, quietly, read_header
+from mri_bundles.io.dicom.sequences import is_diffusion, is_reference_picture, why_unsuitable
 from mri_bundles.io.folders import visible_files
+from mri_bundles.io.identity import Identity
 
-OTHER_SEQUENCE = re.compile(
-    r"locali[sz]er|scout|survey|diffusion|flair|ktrans|t2.?(map|star)"
-    r"|(?<![a-z])(loc|dwi|diff|adc|hbv|bval|dce|ep2d|trace|t1w?(?!\d))(?![a-z])",
-    re.IGNORECASE,
-)
-_COMPLEX_PARTS = {"PHASE", "REAL", "IMAGINARY", "PHASE MAP", "P"}  # the standard's words, and the makers' letter
+_CLOCK_TICK_NS = 2 * 10**7  # two changes to a folder within this time may get one time stamp
 
 
 @dataclass(frozen=True)
 class Series:
-    """The files of one series. `patient` and `study` are for grouping alone and are never written out."""
+    """The slices of one series. `patient` and `identity` are never written out."""
 
     files: tuple[Path, ...]
     patient: str
-    study: str  # sorts by date
+    identity: Identity
     number: int
     description: str
     centre: str
     unsuitable: str  # why this is not an axial T2W series; empty when it is
 
+    @property
+    def study(self) -> str:
+        return self.identity.study
+
     def __repr__(self) -> str:
-        return f"series {self.number} ({self.description or 'no description'})"
+        return f"series {self.number} ({self.identity.hide(self.description) or 'no description'})"
+
+
+class _File(NamedTuple):
+    series: str = ""  # its UID; empty for a file that is no DICOM image
+    diffusion: bool = False
+    reference_picture: bool = False
 
 
 def find_series(files: Iterable[Path]) -> list[Series]:
     """Group the DICOM images among `files` by series."""
-    groups: dict[str, list[Path]] = {}
-    for path in files:
-        if uid := _series_uid(path):
-            groups.setdefault(uid, []).append(path)
-    return [_describe(tuple(paths)) for paths in groups.values()]
+    return [_describe(tuple(paths)) for paths in _by_series(files).values()]
 
 
 def series_files(path: Path) -> tuple[Path, ...]:
     """The files of this file's series in its folder; none if it is no DICOM image."""
-    beside = filter(Path.is_file, path.parent.glob("[!.]*")) if (uid := _series_uid(path)) else ()
-    return tuple(sorted(file for file in beside if _series_uid(file) == uid))
+    if not (uid := _summary(path).series):
+        return ()
+    folder = path.parent.absolute()
+    changed, now = folder.stat().st_mtime_ns, time.time_ns()
+    # A file that is rewritten in place leaves its folder's time as it was, so an index is kept for a minute only.
+    period = now if abs(now - changed) < _CLOCK_TICK_NS else now // (60 * 10**9)
+    indexed = _index(folder, changed, period).get(uid, [])
+    if path.absolute() not in indexed or not all(file.exists() and _summary(file).series == uid for file in indexed):
+        indexed = _index(folder, changed, now).get(uid, [])
+    return tuple(path.with_name(file.name) for file in indexed)
 
 
 def series_at(path: Path) -> Series:
@@ -72,46 +81,46 @@ def series_at(path: Path) -> Series:
     )
 
 
-def _series_uid(path: Path) -> str:
+@lru_cache(maxsize=16)
+def _index(folder: Path, changed: int, period: int) -> dict[str, list[Path]]:
+    """Every case of a flat export is in the same folder, which is too large to go through for each."""
+    return _by_series(sorted(filter(Path.is_file, folder.glob("[!.]*"))))
+
+
+def _by_series(files: Iterable[Path]) -> dict[str, list[Path]]:
+    groups = defaultdict(list)
+    for path in files:
+        if uid := _summary(path).series:
+            groups[uid].append(path)
+    return groups
+
+
+def _summary(path: Path) -> _File:
     status = path.stat()
-    return _cached_series_uid(os.fspath(path.absolute()), status.st_size, status.st_ctime_ns)
+    return _cached_summary(path.absolute(), status.st_size, status.st_ctime_ns)
 
 
-@lru_cache(maxsize=2**17)  # every case in a flat export looks through the same folder
-def _cached_series_uid(path: str, size: int, changed: int) -> str:
-    header = read_header(Path(path))
-    return str(header.SeriesInstanceUID) if header else ""
+@lru_cache(maxsize=2**17)
+def _cached_summary(path: Path, size: int, changed: int) -> _File:
+    if not (header := read_header(path)):
+        return _File()
+    with quietly():
+        return _File(str(header.SeriesInstanceUID), is_diffusion(header), is_reference_picture(header))
 
 
 def _describe(files: tuple[Path, ...]) -> Series:
-    header = read_header(files[len(files) // 2])
+    summaries = {path: _summary(path) for path in files}
+    slices = [path for path in files if not summaries[path].reference_picture] or files
+    header = read_header(slices[len(slices) // 2])
     assert header is not None
     with quietly():
         description = str(header.get("SeriesDescription") or header.get("ProtocolName") or "")
         return Series(
-            files,
+            tuple(slices),
             patient=patient_key(header),
-            study=f"{header.get('StudyDate', '')} {header.get('StudyInstanceUID', '')}",
+            identity=identity_of(header),
             number=int(first_number(header.get("SeriesNumber"))),
             description=description,
             centre=str(header.get("InstitutionName") or ""),
-            unsuitable=_unsuitable(header, description),
+            unsuitable=why_unsuitable(header, description, diffusion=any(one.diffusion for one in summaries.values())),
         )
-
-
-def _unsuitable(header: Dataset, description: str) -> str:
-    cosines = numbers(frame_value(header, 0, "PlaneOrientationSequence", "ImageOrientationPatient"))
-    if header.get("Modality", "MR") != "MR" or len(cosines) != 6:
-        return "not an MR slice stack"
-    component = frame_value(header, 0, "MRImageFrameTypeSequence", "ComplexImageComponent")
-    if _COMPLEX_PARTS.intersection([component, *np.ravel(header.get("ImageType"))]):
-        return "not a magnitude image"
-    echo = first_number(frame_value(header, 0, "MREchoSequence", "EffectiveEchoTime") or header.get("EchoTime"))
-    repetition = first_number(frame_value(header, 0, "MRTimingAndRelatedParametersSequence", "RepetitionTime"))
-    echo_planar = "EP" in (header.get("ScanningSequence") or "") or header.get("EchoPlanarPulseSequence") == "YES"
-    kinds = f"{description} {header.get('ImageType', '')} {header.get('AcquisitionContrast', '')}"
-    t2 = echo >= 60 and repetition >= 1000 if echo and repetition else "t2" in kinds.lower()  # times in milliseconds
-    if not t2 or echo_planar or OTHER_SEQUENCE.search(kinds):
-        return "not a T2W scan"
-    normal = np.cross(*cosines.reshape(2, 3))
-    return "" if np.abs(normal).argmax() == 2 else "not axial"

@@ -63,8 +63,11 @@ def stack_frames(series: Series) -> tuple[list[Frame], np.ndarray]:
     cosines = np.array([frame.numbers("PlaneOrientationSequence", "ImageOrientationPatient", 6) for frame in frames])
     spacings = np.array([frame.numbers("PixelMeasuresSequence", "PixelSpacing", 2) for frame in frames])
     positions = np.array([frame.numbers("PlanePositionSequence", "ImagePositionPatient", 3) for frame in frames])
-    if len(sizes) > 1 or np.ptp(cosines, axis=0).max() > 1e-3 or np.ptp(spacings, axis=0).max() > 1e-3:
-        raise InputError(f"{where}: its slices differ in size or orientation. Keep the files of one stack.")
+    if odd := _odd_frame(frames, np.column_stack([cosines, spacings])):
+        raise InputError(
+            f"{where}: its slices differ in size or orientation. Move {odd.path.name}, and any like it, "
+            "out of the folder, so that one stack remains."
+        )
     if len(frames) < 2:
         raise InputError(f"{where}: one slice is not a volume. Export the whole series into one folder.")
     normal = np.cross(cosines[0, :3], cosines[0, 3:])
@@ -77,6 +80,17 @@ def stack_frames(series: Series) -> tuple[list[Frame], np.ndarray]:
     if proof := _missing_end(frames):
         raise InputError(f"{where}: slices are missing at an end, since {proof}. Export the whole series again.")
     return frames, LPS_TO_RAS @ affine
+
+
+def _odd_frame(frames: list[Frame], geometry: np.ndarray) -> Frame | None:
+    """The frame whose size or row of `geometry` is furthest from the others', if they are not all alike."""
+    header_sizes = [
+        (frame.header.Columns, frame.header.Rows, frame.header.get("SamplesPerPixel", 1)) for frame in frames
+    ]
+    geometry = np.column_stack([geometry, header_sizes])
+    if np.ptp(geometry, axis=0).max() <= 1e-3:
+        return None
+    return frames[np.abs(geometry - np.median(geometry, axis=0)).max(1).argmax()]
 
 
 def _missing_end(frames: list[Frame]) -> str:
@@ -163,7 +177,12 @@ def _acquisition(frame: Frame) -> tuple[list[int], int | None]:
     matrix = frame.header.get("AcquisitionMatrix")
     if isinstance(matrix, list | pydicom.multival.MultiValue) and len(matrix) == 4:
         frequency_row, frequency_column, phase_row, phase_column = matrix
-        return [frequency_row or phase_row, frequency_column or phase_column], phase_axis
+        lines = [frequency_row or phase_row, frequency_column or phase_column]
+        if all(lines) or phase_axis is None:
+            return lines, phase_axis
+        # UIH writes both counts into the places of one axis. The phase direction says which count is which.
+        frequency, phase = frequency_row or frequency_column, phase_row or phase_column
+        return ([phase, frequency] if phase_axis == 0 else [frequency, phase]), phase_axis
     if phase_axis is None:
         return [], None
     lines = [int(frame.value(group, "MRAcquisitionFrequencyEncodingSteps") or 0)] * 2

@@ -30,6 +30,7 @@ _PATIENT_AND_STUDY = (
     "PatientName PatientID PatientBirthDate PatientSex StudyDate StudyTime StudyID AccessionNumber "
     "ReferringPhysicianName PositionReferenceIndicator"
 )
+_TIES = ("StudyInstanceUID", "FrameOfReferenceUID", "SOPClassUID", "SOPInstanceUID")
 _MR = "PatientPosition ScanOptions MRAcquisitionType RepetitionTime EchoTime EchoTrainLength SliceThickness"
 _KEPT_IF_PRESENT = (
     "SpecificCharacterSet IssuerOfPatientID PatientIdentityRemoved DeidentificationMethod "
@@ -115,6 +116,11 @@ def write_lesion_segmentation(
         images = list({frame.path: frame.header for frame in frames}.values())
         if len(images) > 1 and "PerFrameFunctionalGroupsSequence" in images[0]:
             raise InputError(f"{source} spreads its frames over several multi-frame files. Export it as one.")
+        if not uid.UID(images[0].SOPClassUID).keyword.endswith("Storage"):
+            raise InputError(
+                f"{source} has the unknown SOP class {images[0].SOPClassUID}, so a segmentation cannot refer to it. "
+                "Export it as MR Image Storage, or leave out --write_dicom."
+            )
         _state_geometry_once(frames, affine)
         in_file_order = np.argsort([frame.index for frame in frames], kind="stable")
         segmentation = highdicom.seg.Segmentation(
@@ -146,7 +152,7 @@ def _source_frames(source: Path, array: np.ndarray) -> tuple[list[Frame], np.nda
     header = frames[0].header
     if array.shape != (header.Columns, header.Rows, len(frames)):
         raise ValueError(f"An array of shape {array.shape} is not on the grid of {source}.")
-    if missing := [keyword for keyword in ("StudyInstanceUID", "FrameOfReferenceUID") if not header.get(keyword)]:
+    if missing := [keyword for keyword in _TIES for frame in frames if not frame.header.get(keyword)]:
         raise InputError(f"{source} has no {missing[0]}, which ties a result to it. Export it with its UIDs.")
     _mend_patient_and_study(header)
     return frames, affine
