@@ -66,9 +66,20 @@ def kspace_axes(array: np.ndarray) -> tuple[int, int] | None:
     return (min(long), max(long)) if len(long) == 2 else None
 
 
+def evident_coil_axis(array: np.ndarray, plane: tuple[int, int]) -> int | None:
+    """The one axis outside the k-space `plane` that behaves like coils, if the data show it clearly."""
+    others, spreads = [axis for axis in range(array.ndim) if axis not in plane], _spread(array, plane)
+    widest, *rest = np.argsort(-spreads)
+    return others[widest] if spreads[widest] > max([_COILS_APART, *_CLEARLY * spreads[rest]]) else None
+
+
 def _found(array: np.ndarray, usual: Names) -> Names:
     if sum(size >= SMALLEST_MATRIX for size in array.shape) < 2:
         raise ValueError(f"it has the shape {array.shape}, and k-space needs two axes of {SMALLEST_MATRIX} or more")
+    if not np.isfinite(array).all():
+        raise ValueError("it holds NaN or infinite samples")
+    if not array.any():
+        raise ValueError("all its samples are zero")
     peaks = _peaks(array)
     if np.count_nonzero(peaks > 10) > 2:
         raise UnclearAxesError("it looks like a 3D scan, with an echo along three axes, and only 2D slices are read")
@@ -77,15 +88,13 @@ def _found(array: np.ndarray, usual: Names) -> Names:
         raise UnclearAxesError("it shows no echo along two axes, so it may hold images or noise and not k-space")
     others = [axis for axis in range(array.ndim) if axis not in plane]
     expected = usual.index("coil") if "coil" in usual and usual.index("coil") in others else None
-    coil = _coil_axis(array, plane, others, expected) if others else None
+    coil = _coil_axis(array, plane, expected) if others else None
     named = {coil: "coil", plane[0]: "readout", plane[1]: "phase"}
     return tuple(named.get(axis, "slice") for axis in range(array.ndim))
 
 
-def _coil_axis(array: np.ndarray, plane: tuple[int, int], others: list[int], expected: int | None) -> int:
-    spreads = _spread(array, plane)
-    widest, *rest = np.argsort(-spreads)
-    seen = others[widest] if spreads[widest] > max([_COILS_APART, *_CLEARLY * spreads[rest]]) else None
+def _coil_axis(array: np.ndarray, plane: tuple[int, int], expected: int | None) -> int:
+    seen = evident_coil_axis(array, plane)
     if seen is not None and expected in (None, seen):
         return seen
     if seen is None and expected is not None:
@@ -121,6 +130,6 @@ def _spread(array: np.ndarray, plane: tuple[int, int]) -> np.ndarray:
     spreads = []
     for axis in range(sums.ndim - 1):
         totals = np.moveaxis(sums, axis, 0).reshape(sums.shape[axis], -1, 3).sum(1)
-        totals = totals[totals[:, 2] != 0]
-        spreads.append(np.linalg.norm((totals[:, :2] / totals[:, 2:]).std(0)))
+        totals = totals[totals[:, 2].real > 0]
+        spreads.append(np.linalg.norm((totals[:, :2] / totals[:, 2:]).std(0)) if len(totals) else 0)
     return np.array(spreads)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mri_bundles.io.files import atomic
 from mri_bundles.io.raw.arrays import ArrayFile
-from mri_bundles.io.raw.axes import SMALLEST_MATRIX, UnclearAxesError, kspace_axes
+from mri_bundles.io.raw.axes import SMALLEST_MATRIX, UnclearAxesError, evident_coil_axis, kspace_axes
 from mri_bundles.io.raw.file import RawFile, check_size
 from mri_bundles.io.raw.header import Header, parse_header
 
@@ -70,15 +70,17 @@ class FastMriFile(RawFile):
 
 
 def _is_usual(kspace: h5py.Dataset, header: Header | None) -> bool:
+    """Whether nothing speaks against fastMRI's order of axes. At most one slice and the middle of all are read."""
     if kspace.ndim != 4 or kspace.dtype.kind != "c":
         return False
     check_size(*kspace.shape)
     slices, coils, *matrix = kspace.shape
     if header and header.encoded.matrix == tuple(matrix):
         return True
-    if coils < SMALLEST_MATRIX:  # too short for an axis of k-space
-        return min(matrix) >= SMALLEST_MATRIX
-    return kspace_axes(kspace[slices // 2]) == (1, 2)
+    if min(matrix) < SMALLEST_MATRIX or (coils >= SMALLEST_MATRIX and kspace_axes(kspace[slices // 2]) != (1, 2)):
+        return False
+    rows, columns = (slice(size // 2 - SMALLEST_MATRIX // 2, size // 2 + SMALLEST_MATRIX // 2) for size in matrix)
+    return coils == 1 or evident_coil_axis(kspace[:, :, rows, columns], (2, 3)) != 0
 
 
 def attribute(file: h5py.File, name: str) -> str:

@@ -86,12 +86,11 @@ def parse_header(xml: bytes | str) -> Header:
     )
 
 
-def patient_in_header(xml: bytes | str) -> str:
+def patient_in_header(fields: Fields) -> str:
     """The patient's ID, or "". siemens_to_ismrmrd writes it only into a measurementID of scanner_patient_study_scan.
 
     An anonymiser may have replaced it by a row of x. The study then still tells which scans belong together.
     """
-    fields = Fields(xml)
     parts = fields("measurementInformation/measurementID").split("_")
     patient, study = ("_".join(parts[1:-2]), parts[-2]) if len(parts) >= 4 else ("", "")
     candidates = fields("subjectInformation/patientID"), patient, study, fields("studyInformation/studyInstanceUID")

@@ -10,14 +10,14 @@ import h5py
 import numpy as np
 
 from mri_bundles.errors import InputError
+from mri_bundles.io.geometry import LPS_TO_RAS
 from mri_bundles.io.raw.arrays import ARRAY_SUFFIXES, ArrayFile, holds_complex_planes
 from mri_bundles.io.raw.axes import SMALLEST_MATRIX, UnclearAxesError
 from mri_bundles.io.raw.fastmri import FastMriFile, attribute
 from mri_bundles.io.raw.file import RawFile
-from mri_bundles.io.raw.header import patient_in_header
-from mri_bundles.io.raw.ismrmrd import IsmrmrdFile, measurements
+from mri_bundles.io.raw.header import Fields, patient_in_header
+from mri_bundles.io.raw.ismrmrd.file import IsmrmrdFile, measurements
 from mri_bundles.io.raw.layout import find_layout, typical_slice
-from mri_bundles.io.raw.placement import unplaced_affine
 
 
 @contextmanager
@@ -54,7 +54,7 @@ class RawScan:
             raise ValueError(f"its images are {self.size[0]} × {self.size[1]}, and the least is {SMALLEST_MATRIX}")
 
         self.acquisition, self.pixel_mm, self.placed = file.acquisition, file.pixel_mm, file.affine is not None
-        self.affine = unplaced_affine(file.pixel_mm, file.slice_mm) if file.affine is None else file.affine
+        self.affine = _unplaced_affine(file) if file.affine is None else file.affine
         self.slice_mm = float(np.linalg.norm(self.affine[:3, 2])) if self.placed else file.slice_mm
 
         middle = typical_slice(file.kspace, self.slices)
@@ -75,6 +75,12 @@ class RawScan:
     def fingerprint(self) -> str:
         """A hash of content, by which a checkpoint knows the scans that it was trained on."""
         return self._digest
+
+
+def _unplaced_affine(file: RawFile) -> np.ndarray:
+    """For a file that gives no position: an axial stack, which a viewer shows with its first row at the top."""
+    row_mm, column_mm = file.pixel_mm or (1.0, 1.0)
+    return LPS_TO_RAS @ np.diag([column_mm, row_mm, file.slice_mm or 1.0, 1.0])
 
 
 def open_raw(path: Path, axes: str | Sequence[str] | None = None) -> RawScan:
@@ -105,10 +111,16 @@ def is_other_than_ismrmrd(path: Path) -> bool:
     return False
 
 
-def patient_in_raw(path: Path) -> str:
-    """The patient's identifier, or "". A bare array has none. Nor has a damaged file, which is refused when read."""
+def header_fields(path: Path) -> Fields | None:
+    """A file's ISMRMRD header. A bare array has none. Nor has a damaged file, which is refused when it is read."""
     with suppress(InputError), reading(path), h5py.File(path) as file:
-        return attribute(file, "patient_id") or patient_in_header(
-            file["ismrmrd_header"][()] if "kspace" in file else measurements(file)[0]["xml"][0]
-        )
-    return ""
+        return Fields(file["ismrmrd_header"][()] if "kspace" in file else measurements(file)[0]["xml"][0])
+    return None
+
+
+def patient_in_raw(path: Path) -> str:
+    """The patient's identifier, or ""."""
+    with suppress(OSError), h5py.File(path) as file:
+        if patient := attribute(file, "patient_id"):
+            return patient
+    return patient_in_header(fields) if (fields := header_fields(path)) else ""

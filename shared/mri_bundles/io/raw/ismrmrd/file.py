@@ -8,10 +8,10 @@ import numpy as np
 
 from mri_bundles.io.raw.echo import shift_to_middle
 from mri_bundles.io.raw.file import RawFile, check_size
-from mri_bundles.io.raw.grid import image_grid
 from mri_bundles.io.raw.header import parse_header
-from mri_bundles.io.raw.placement import placed_affine
-from mri_bundles.io.raw.readouts import Readouts, is_noise, samples_of, sort_readouts
+from mri_bundles.io.raw.ismrmrd.grid import image_grid
+from mri_bundles.io.raw.ismrmrd.placement import placed_affine
+from mri_bundles.io.raw.ismrmrd.readouts import Readouts, is_noise, samples_of, sort_readouts
 
 _CENTRE_LINE = 5  # the user counter in which siemens_to_ismrmrd notes the line of the echo
 _NOISE_READOUTS = 32
@@ -66,11 +66,6 @@ class IsmrmrdFile(RawFile):
             stack = heads[: len(heads) // self.stacks]
             self.affine = placed_affine(stack, self.pixel_mm, self.slice_mm or 1.0, (row, column))
         self.noise_datasets = [group["data"].name for group in (scan, *adjustments)]
-
-    def xml(self) -> bytes:
-        """The whole header, which may identify the patient."""
-        with h5py.File(self.path) as file:
-            return file[self.dataset].parent["xml"][0]
 
     def kspace(self, index: int) -> np.ndarray:
         return self._gathered(self.readouts.images[index])

@@ -7,12 +7,6 @@ from mri_bundles.io.geometry import LPS_TO_RAS
 _SAME_PLACE_MM = 0.05
 
 
-def unplaced_affine(pixel_mm: tuple[float, float] | None, slice_mm: float | None) -> np.ndarray:
-    """For a file that gives no position: an axial stack, which a viewer shows with its first row at the top."""
-    row_mm, column_mm = pixel_mm or (1.0, 1.0)
-    return LPS_TO_RAS @ np.diag([column_mm, row_mm, slice_mm or 1.0, 1.0])
-
-
 def placed_affine(
     heads: np.ndarray, pixel_mm: tuple[float, float], thickness_mm: float, centre: tuple[int, int]
 ) -> np.ndarray | None:

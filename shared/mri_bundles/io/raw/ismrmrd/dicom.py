@@ -9,10 +9,11 @@ from pydicom import DataElement, Dataset, config, uid
 from pydicom.datadict import dictionary_VR
 from pydicom.valuerep import format_number_as_ds
 
+from mri_bundles.errors import InputError
 from mri_bundles.io.dicom.write import write_series
 from mri_bundles.io.geometry import Volume, axial_order, to_axial
 from mri_bundles.io.raw.header import Fields
-from mri_bundles.io.raw.scan import RawScan
+from mri_bundles.io.raw.scan import RawScan, header_fields
 
 _FIELDS = {
     "PatientName": "subjectInformation/patientName",
@@ -35,9 +36,11 @@ _FIELDS = {
 _FIRST_SERIES = 1000  # above the scanner's own numbers
 
 
-def write_dicom(folder: Path, scan: RawScan, xml: bytes, images: np.ndarray, description: str) -> None:
+def write_dicom(folder: Path, scan: RawScan, images: np.ndarray, description: str) -> None:
     """Write `images` (column, row, slice) as one series, or as one in each subfolder for several echoes or repeats."""
-    header = _header(Fields(xml), folder.name)
+    if (fields := header_fields(scan.path)) is None:
+        raise InputError(f"The header of {scan.path} can no longer be read. Check the file, and run it again.")
+    header = _header(fields, folder.name)
     if not scan.placed:
         header.FrameOfReferenceUID = uid.generate_uid(None)  # so that no viewer lays it over the scanner's images
     header.SeriesDescription = f"RESEARCH ONLY {'' if scan.placed else 'orientation unknown, '}{description}"[:64]

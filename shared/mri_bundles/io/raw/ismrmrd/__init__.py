@@ -1,0 +1,1 @@
+"""Scans in ISMRMRD, the format that the converters of all vendors write."""
