@@ -2,6 +2,7 @@ import ntpath
 from collections import Counter
 
 import h5py
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -182,6 +183,12 @@ def test_the_list_decides_the_kind_of_data(listed, tmp_path):
     listed("image", "@a.nii")
     (tmp_path / "raw.csv").write_text("image\na.h5")
     assert [kind_of(tmp_path / name) for name in ("", "scans", "raw.csv")] == ["volume", "volume", "raw"]
+
+
+def test_of_the_arrays_in_a_folder_only_kspace_is_a_case(tmp_path):
+    np.save(tmp_path / "a.npy", np.ones((2, 32, 32), np.complex64))
+    np.save(tmp_path / "mask.npy", np.ones((32, 32), bool))
+    assert names(read_cases(tmp_path, kind=kind_of(tmp_path))) == "a"
 
 
 def test_an_empty_folder_or_the_wrong_kind_of_data_is_refused(tmp_path):

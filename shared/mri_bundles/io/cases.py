@@ -11,6 +11,7 @@ from mri_bundles.errors import InputError
 from mri_bundles.io.columns import SPLITS, check_patients, find_columns, is_identifying, refuse_doubtful_columns
 from mri_bundles.io.formats import RAW_SUFFIXES, VOLUME_SUFFIXES, has_suffix, is_raw, scan_name
 from mri_bundles.io.patients import identity_in_file, name_patients, neutral_names, patient_in_file
+from mri_bundles.io.scan_files import raw_among
 from mri_bundles.io.splits import deal
 from mri_bundles.io.tables import read_table, write_table
 from mri_bundles.io.volumes import by_name, volumes_by_name
@@ -45,7 +46,7 @@ def read_cases(dataset_dir: Path | str, *, kind: Kind, seed: int = 0, keep_names
     else:
         cases = [_parse(path, {column: row[header] for column, header in headers.items()}) for row in rows]
     if not cases:
-        formats = "fastMRI or ISMRMRD files" if kind == "raw" else "NIfTI, MetaImage, NRRD or DICOM scans"
+        formats = "raw k-space files" if kind == "raw" else "NIfTI, MetaImage, NRRD or DICOM scans"
         raise InputError(f"{path} has no {formats}. For scans in subfolders, run `mri-bundles prepare` on it first.")
     if wrong := [case.image for case in cases if is_raw(case.image) != (kind == "raw")]:
         needed = f"raw k-space ({', '.join(RAW_SUFFIXES)})" if kind == "raw" else "an image, but raw k-space"
@@ -70,11 +71,11 @@ def kind_of(dataset_dir: Path | str) -> Kind:
     """Whether a list, a folder or a file holds raw k-space or images. In a folder with both, the majority decides."""
     path = _located(dataset_dir)
     if (rows := _rows(path)) is not None:
-        files = [path.parent / row["image"] for row in rows]
-    else:
-        files = list(path.glob("[!.]*")) if path.is_dir() else [path]
-    images = sum(has_suffix(file, VOLUME_SUFFIXES) for file in files)
-    return "raw" if sum(map(is_raw, files)) >= max(images, 1) else "volume"
+        return "raw" if any(is_raw(path.parent / row["image"]) for row in rows) else "volume"
+    if not path.is_dir():
+        return "raw" if is_raw(path) else "volume"
+    files = list(path.glob("[!.]*"))
+    return "raw" if len(raw_among(files)) > sum(has_suffix(file, VOLUME_SUFFIXES) for file in files) else "volume"
 
 
 def assign_splits(cases: Sequence[Case], seed: int, strata: dict[str, str] | None = None) -> list[Case]:
@@ -141,7 +142,7 @@ def _scans(path: Path, kind: Kind) -> dict[str, Path]:
         return {scan_name(path): path}
     files = [file for file in sorted(path.iterdir()) if file.is_file() and not file.name.startswith(".")]
     if kind == "raw":
-        return by_name([file for file in files if is_raw(file)])
+        return by_name(raw_among(files))
     scans = volumes_by_name(path)
     if others := sorted(set(files) - set(scans.values())):
         from mri_bundles.io.dicom.series import find_series

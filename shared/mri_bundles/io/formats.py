@@ -7,7 +7,8 @@ NIFTI_SUFFIXES = (".nii.gz", ".nii")
 META_IMAGE_SUFFIXES = (".mha", ".mhd")
 ITK_SUFFIXES = (*META_IMAGE_SUFFIXES, ".nrrd", ".nhdr")
 VOLUME_SUFFIXES = (*NIFTI_SUFFIXES, *ITK_SUFFIXES)
-RAW_SUFFIXES = (".h5", ".hdf5", ".mrd")
+ARRAY_SUFFIXES = (".npy", ".mat", ".cfl")
+RAW_SUFFIXES = (".h5", ".hdf5", ".mrd", *ARRAY_SUFFIXES)
 
 
 def has_suffix(path: Path, suffixes: tuple[str, ...]) -> bool:

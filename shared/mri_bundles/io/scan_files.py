@@ -1,10 +1,18 @@
-"""Which files a scan is made of, so that a cache or a study can tell when it has changed."""
+"""Which files are scans, and which files a scan is made of, so that a cache can tell when it has changed."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from mri_bundles.io.detached import data_files
 from mri_bundles.io.folders import visible_files
-from mri_bundles.io.formats import ITK_SUFFIXES, has_suffix, is_dicom, is_raw
+from mri_bundles.io.formats import ARRAY_SUFFIXES, ITK_SUFFIXES, has_suffix, is_dicom, is_raw
+
+
+def raw_among(files: Iterable[Path]) -> list[Path]:
+    """The raw scans among a folder's files. An array that holds no k-space, such as a mask, is not one."""
+    from mri_bundles.io.raw import holds_kspace
+
+    return [path for path in files if is_raw(path) and (not has_suffix(path, ARRAY_SUFFIXES) or holds_kspace(path))]
 
 
 def scan_files(path: Path) -> list[Path]:
@@ -17,6 +25,8 @@ def scan_files(path: Path) -> list[Path]:
         return sorted(visible_files(path))
     if has_suffix(path, ITK_SUFFIXES):
         return sorted({path, *filter(Path.is_file, data_files(path))})
+    if has_suffix(path, (".cfl",)):
+        return [path, *filter(Path.is_file, [path.with_suffix(".hdr")])]
     if is_dicom(path) and not is_raw(path):
         from mri_bundles.io.dicom.series import series_files
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from mri_bundles.errors import InputError
 from mri_bundles.io.dicom.series import find_series
-from mri_bundles.io.formats import VOLUME_SUFFIXES, has_suffix, is_raw, scan_name
+from mri_bundles.io.formats import VOLUME_SUFFIXES, has_suffix, scan_name
 from mri_bundles.io.patients import identity_in_file, neutral_names, patient_in_file
+from mri_bundles.io.scan_files import raw_among, scan_files
 from mri_bundles.prepare.dicom_scans import dicom_scans
 from mri_bundles.prepare.file_scans import file_scans
 from mri_bundles.prepare.found import Scan, Skipped
@@ -17,9 +18,9 @@ from mri_bundles.prepare.found import Scan, Skipped
 
 def find_scans(root: Path, files: Sequence[Path]) -> Iterator[Scan | Skipped]:
     """Account for every file. A list serves one bundle, so of raw data and images the fewer are skipped."""
-    raw = [path for path in files if is_raw(path)]
+    raw = raw_among(files)
     volumes = [path for path in files if has_suffix(path, VOLUME_SUFFIXES)]
-    others = set(files).difference(raw, volumes)
+    others = set(files).difference(*map(scan_files, raw), volumes)
     series = find_series(sorted(others))
     strays = others.difference(*(one.files for one in series))
     for folder, count in Counter(path.parent for path in sorted(strays)).items():
