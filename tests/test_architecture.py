@@ -12,8 +12,9 @@ from runs import shell
 PACKAGE = Path(mri_bundles.__file__).parent
 LAYERS = [
     {"__init__", "errors", "wording"},
-    {"io", "metrics", "kspace", "locations"},
+    {"io", "metrics", "kspace", "locations", "hardware", "memory"},
     {"networks", "transforms", "prepare"},
+    {"arrays"},
     {"workflow"},
     {"handlers", "simulate"},
     {"score"},
@@ -37,7 +38,7 @@ def test_no_module_imports_from_a_layer_above_it():
     for file in PACKAGE.rglob("*.py"):
         own = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for name in imports(file):
-            if name[0] == "mri_bundles" and name[1] != own:
+            if name[0] == "mri_bundles" and name[1] != own and own != "__init__":  # which imports on first use
                 assert HEIGHT[name[1]] < HEIGHT[own], f"{file} imports {name}"
             assert HEIGHT[own] > 1 or name[0] not in ("monai", "ignite"), f"{file} imports {name}"
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from mri_bundles.io.volumes import read_volume
-from mri_bundles.workflow import replay
+from mri_bundles.workflow.engines import replay
 from runs import BRAIN, DETECT, RECON, run
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -69,7 +69,7 @@ def test_a_users_overlay_is_checked_too(phantoms, tmp_path):
         (RECON, DETECT, "inference quick", {}, "trained with bundle prostate_dldetect"),
         (BRAIN, BRAIN, "inference unet32 quick", {}, "trained with model multinet"),
         (BRAIN, BRAIN, "inference quick", {"coils": 8}, "trained with coils 16"),
-        (BRAIN, BRAIN, "inference", {}, "does not fit this network"),
+        (BRAIN, BRAIN, "inference", {}, "does not fit this network: channels was 8, and is 16"),
     ],
 )
 def test_weights_trained_for_something_else_are_refused(
@@ -151,4 +151,5 @@ def test_the_starter_is_where_the_config_says_as_monai_reads_it():
     ],
 )
 def test_a_detector_scores_in_fp32_unless_told_otherwise(configs, given, used):
-    assert checked_workflow(DETECT, configs.split(), precision=given).parser["precision"] == used
+    with checked_workflow(DETECT, configs.split(), precision=given) as workflow:
+        assert workflow.parser["precision"] == used

@@ -21,9 +21,9 @@ from mri_bundles.networks import SliceSsimLoss
 from mri_bundles.networks.checkpoint import read_weights
 from mri_bundles.transforms import LoadScand, Undersampled
 from mri_bundles.workflow import data
-from mri_bundles.workflow.data import Cached
-from mri_bundles.workflow.hardware import PrecisionInferer
-from mri_bundles.workflow.replay import MOST_VOXELS, Replayed
+from mri_bundles.workflow.cache import Cached
+from mri_bundles.workflow.engines import PrecisionInferer
+from mri_bundles.workflow.engines.replay import MOST_VOXELS, Replayed
 from runs import BRAIN, BRIEF, BUNDLES, DETECT, RECON, command, run, shell
 
 TINY = {"crop": [32, 32, 4], "steps_per_epoch": 2, "val_interval": 1}
@@ -113,7 +113,8 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_weights(train, monkeyp
 
 
 def test_accumulated_gradients_give_the_whole_batchs_step(train):
-    options = {"epochs": 1, "batch_size": 3, "optimizer": "$torch.optim.SGD(@network.parameters(), 0.1)"}
+    options = {"epochs": 1, "batch_size": 3, "precision": "fp32"}
+    options["optimizer"] = "$torch.optim.SGD(@network.parameters(), 0.1)"
     assert_same_training(
         train("a", micro_batch_size=3, **options), train("b", micro_batch_size=2, **options), atol=1e-4
     )
@@ -143,7 +144,7 @@ def test_the_cache_notices_changed_settings_and_files(phantoms, tmp_path):
 def test_fine_tuning_starts_from_the_starter_weights_and_remembers_their_scans(bundle, phantoms, tmp_path):
     starter, record = read_weights(bundle_folder(bundle) / "models/starter.pt")
     run(bundle, "train consistent quick", phantoms[bundle], tmp_path, checkpoint=tmp_path / "w.pt", **BRIEF)
-    tuned, tuned_record = read_weights(tmp_path / "w.pt")
+    tuned, tuned_record = state(tmp_path / "w.pt")["network"], read_weights(tmp_path / "w.pt")[1]
     assert 0 < max(float((tuned[name] - starter[name]).abs().max()) for name in starter) < 0.01
     assert set(record.seen) < set(tuned_record.seen)
 
@@ -192,7 +193,11 @@ def test_a_decaying_learning_rate_is_not_resumed_over_another_length(train):
 def test_a_step_survives_what_a_gpu_run_adds_pinned_batches_and_bf16(bundle, model, phantoms, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
     monkeypatch.setattr(
-        data, "DataLoader", lambda *given, **named: DataLoader(*given, **named | {"collate_fn": pin_memory})
+        data,
+        "DataLoader",
+        lambda *given, **named: DataLoader(
+            *given, **named | {"collate_fn": lambda batch: pin_memory(named["collate_fn"](batch))}
+        ),
     )
     small = {"starter": None, "network_def" + "#network" * (bundle == RECON) + "#rounds": 1} if model else {}
     small |= {"crop": [16, 16, 4]} if bundle != BRAIN else {}

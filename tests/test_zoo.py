@@ -44,8 +44,8 @@ def files(folder):
 @pytest.mark.parametrize("bundle", BUNDLES)
 def test_training_and_inference_agree_on_all_that_they_share(bundle):
     train, inference = (effective_config(bundle, [base]) for base in ("train", "inference"))
-    shared = train.keys() & inference.keys() - {"job", "weights", "run"}
-    assert {"network_def", "trained_for", "zero_filling" if bundle == BRAIN else "resampling"} <= shared
+    shared = train.keys() & inference.keys() - {"job", "run", "adapter", "undersampling"}
+    assert {"network_def", "trained_for", "contract" if bundle == BRAIN else "resampling"} <= shared
     assert {key: train[key] for key in shared} == {key: inference[key] for key in shared}
 
 

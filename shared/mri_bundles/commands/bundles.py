@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mri_bundles.errors import InputError
-from mri_bundles.locations import BUNDLES, BUNDLES_ROOT
+from mri_bundles.locations import BUNDLES, BUNDLES_ROOT, shipped_weights
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,4 +23,6 @@ def run(options: Namespace) -> None:
 
 
 def _results(folder: str, names: list[str]) -> list[str]:
-    return [name for name in names if name == "outputs" or (Path(folder).name == "models" and name != "starter.pt")]
+    if Path(folder).name == "models":
+        return sorted(set(names) - {file.name for file in shipped_weights(Path(folder).parent)})
+    return ["outputs"]

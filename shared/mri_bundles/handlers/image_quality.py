@@ -13,6 +13,8 @@ from mri_bundles.metrics.image import GAUSSIAN_MARGIN, gaussian_ssim_map, image_
 from mri_bundles.transforms.geometry import regrid
 from mri_bundles.transforms.sample import Sample
 
+LINES = ("lines_kept", "lines_acquired")
+
 
 def _slices(volume: Tensor) -> Tensor:
     return volume.as_subclass(Tensor)[0].movedim(-1, 0).contiguous()
@@ -34,7 +36,7 @@ class ImageQuality(CaseMetric):
             prediction, target = centre_crop(prediction, square), centre_crop(target, square)
         if not target.max() > 0:
             raise InputError(f"{case['case'].image} has a blank or NaN reference image where it is scored.")
-        row = image_quality(prediction, target, self.window)
+        row = image_quality(prediction, target, self.window) | {key: case[key] for key in LINES if key in case}
         if self.details and "lesions" in case:
             lesions = regrid(case["lesions"], case["reference"].shape[1:], case["reference"].affine, "nearest")
             inside = _slices(lesions)[:, GAUSSIAN_MARGIN:-GAUSSIAN_MARGIN, GAUSSIAN_MARGIN:-GAUSSIAN_MARGIN] > 0
@@ -46,7 +48,9 @@ class ImageQuality(CaseMetric):
         columns = ["ssim", "psnr", "nmse", *(["lesion_ssim", "error_measured", "error_unmeasured"] * self.details)]
         values = {column: [row[column] for row in measures.values() if column in row] for column in columns}
         summary = {column: fmean(found) for column, found in values.items() if found} | {"cases": len(measures)}
-        return summary, {"metrics": (["case", *columns], [{"case": name} | row for name, row in measures.items()])}
+        return summary, {
+            "metrics": (["case", *columns, *LINES], [{"case": name} | row for name, row in measures.items()])
+        }
 
 
 def _split_error(case: Sample) -> Row:

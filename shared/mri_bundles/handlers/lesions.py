@@ -9,6 +9,7 @@ import numpy as np
 from ignite.engine import Engine, Events
 from scipy import ndimage
 
+from mri_bundles.handlers.receipts import Receipts
 from mri_bundles.handlers.scores import CaseMetric, Row, Tables
 from mri_bundles.io.tables import write_table
 from mri_bundles.metrics.froc import case_row, summarise
@@ -48,6 +49,8 @@ class FrocMetric(CaseMetric):
     The first of the `detectors` gives the summary; findings.csv lists them all.
     """
 
+    tables = ("metrics", "findings")
+
     def __init__(self, *, hit_rule: HitRule, fp_range: Sequence[float], detectors: Sequence[str]) -> None:
         self.hit_rule, self.fp_range, self.detectors = hit_rule, fp_range, detectors
 
@@ -81,11 +84,13 @@ class SaveLesionList:
     """Writes lesions.csv, a row for each candidate, and searched.csv, where in each scan the detector looked."""
 
     def __init__(self, *, output_dir: str) -> None:
-        self.folder = Path(output_dir)
+        self.tables = [Path(output_dir) / "lesions.csv", Path(output_dir) / "searched.csv"]
+        self.receipts = Receipts("lesion lists")
         self.lesions: list[Row] = []
         self.searched: list[Row] = []
 
     def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, lambda: self.receipts.check(self.tables))
         engine.add_event_handler(CaseEvents.READY, self._add)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._save)
 
@@ -105,9 +110,13 @@ class SaveLesionList:
             sorted((row for part in gather(rows) for row in part), key=lambda row: row["case"])
             for rows in (self.lesions, self.searched)
         )
+        if is_main():
+            self.receipts.remove(self.tables)
         if is_main() and searched:
-            write_table(self.folder / "lesions.csv", lesions, ["case", "lesion", "confidence", *PLACE])
-            write_table(self.folder / "searched.csv", searched)
+            with self.receipts.writing(self.tables[0]) as path:
+                write_table(path, lesions, ["case", "lesion", "confidence", *PLACE])
+            with self.receipts.writing(self.tables[1]) as path:
+                write_table(path, searched)
             size = " × ".join(
                 f"{max(row[side] for row in searched):g}" for side in ("width_mm", "depth_mm", "height_mm")
             )

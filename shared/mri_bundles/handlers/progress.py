@@ -1,5 +1,6 @@
 """What a person sees of a run: progress, curves, and how it ended."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,14 @@ from ignite.engine import Engine, Events
 from tqdm import tqdm
 
 from mri_bundles.errors import InputError
+from mri_bundles.handlers.receipts import Receipts
+from mri_bundles.io.files import locked
 from mri_bundles.io.tables import write_table
+from mri_bundles.wording import counted
 from mri_bundles.workflow.distributed import gather, is_main, say
 from mri_bundles.workflow.engines import CaseEvents, Evaluator
+
+MOST_SHOWN = 5
 
 
 class ProgressBar:
@@ -29,7 +35,8 @@ class ProgressBar:
         self.bar = tqdm(desc=self.title, total=total, initial=engine.state.iteration, mininterval=1, leave=False)
 
     def _advance(self, engine: Any) -> None:
-        self.bar.set_postfix(engine.state.output, refresh=False)
+        if engine.state.output and "loss" in engine.state.output[0]:
+            self.bar.set_postfix(loss=engine.state.output[0]["loss"], refresh=False)
         self.bar.update()
 
 
@@ -48,42 +55,74 @@ class TensorBoard:
 
         self.writer = SummaryWriter(str(self.folder), purge_step=trainer.state.iteration + 1)
         say(f"curves and pictures: tensorboard --logdir {self.folder}")
-        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._log_step)
-        trainer.add_event_handler(Events.COMPLETED, self.writer.close)
-        self.evaluator.add_event_handler(Events.COMPLETED, lambda: self._log_validation(trainer.state.iteration))
+        for held in (
+            self.writer,
+            trainer.add_event_handler(Events.ITERATION_COMPLETED, self._log_step),
+            self.evaluator.add_event_handler(Events.COMPLETED, lambda: self._log_validation(trainer.state.iteration)),
+        ):
+            trainer.while_running.enter_context(held)
 
     def _log_step(self, trainer: Any) -> None:
-        self.writer.add_scalar("train/loss", trainer.state.output["loss"], trainer.state.iteration)
+        self.writer.add_scalar("train/loss", trainer.state.output[0]["loss"], trainer.state.iteration)
         self.writer.add_scalar("train/learning_rate", trainer.optimizer.param_groups[0]["lr"], trainer.state.iteration)
 
     def _log_validation(self, step: int) -> None:
         for name, value in self.evaluator.state.metrics.items():
-            self.writer.add_scalar(f"validation/{name}", value, step)
-        self.writer.add_image("validation/before_after", self.evaluator.state.picture, step, dataformats="HWC")
+            if isinstance(value, int | float):
+                self.writer.add_scalar(f"validation/{name}", value, step)
+        if (picture := getattr(self.evaluator.state, "picture", None)) is not None:
+            self.writer.add_image("validation/before_after", picture, step, dataformats="HWC")
         self.writer.flush()
 
 
 class Outcome:
-    """Says where the results are. Cases that failed are listed in failures.csv, and make the run fail at its end."""
+    """Holds the output folder for this run, and says how the scans were undersampled and where the results are.
+
+    Cases that failed are listed in failures.csv, and make the run fail at its end.
+    """
 
     def __init__(self, *, output_dir: str) -> None:
-        self.folder = Path(output_dir)
-        self.failures: list[dict[str, str]] = []
+        self.folder, self.table = Path(output_dir), Path(output_dir) / "failures.csv"
+        self.receipts = Receipts("failures")
 
     def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(CaseEvents.FAILED, self._note)
+        engine.add_event_handler(Events.STARTED, self._begin)
+        engine.add_event_handler(CaseEvents.READY, self._note_lines)
+        engine.add_event_handler(CaseEvents.FAILED, self._note_failure)
         engine.add_event_handler(Events.COMPLETED, self._finish)
 
-    def _note(self, engine: Any) -> None:
+    def _begin(self, engine: Evaluator) -> None:
+        self.failures: list[dict[str, str]] = []
+        self.samplings: list[str] = []
+        if is_main():
+            engine.while_running.enter_context(locked(self.folder / ".results" / "lock", self.folder))
+            self.receipts.check([self.table])
+
+    def _note_lines(self, engine: Evaluator) -> None:
+        if "lines_kept" in (case := engine.state.case):
+            kept, acquired = case["lines_kept"], case["lines_acquired"]
+            came_undersampled = getattr(case["scan"], "undersampled", False)
+            origin = "undersampled by this run" if kept < acquired and not came_undersampled else "left as measured"
+            self.samplings.append(f"{origin}: {kept} of {acquired} acquired lines (R{acquired / kept:.1f})")
+
+    def _note_failure(self, engine: Evaluator) -> None:
         self.failures.append({"case": engine.state.case["case"].name, "cause": engine.state.case["error"]})
 
     def _finish(self) -> None:
-        failures, table = [failure for part in gather(self.failures) for failure in part], self.folder / "failures.csv"
+        samplings = Counter(sampling for part in gather(self.samplings) for sampling in part)
+        for sampling, count in samplings.most_common(MOST_SHOWN):
+            say(f"{counted(count, 'scan')} {sampling}")
+        if len(samplings) > MOST_SHOWN:
+            say(f"and {len(samplings) - MOST_SHOWN} other counts of lines")
+        failures = [failure for part in gather(self.failures) for failure in part]
+        causes = "".join(f"\n  {failure['cause']}" for failure in failures[:MOST_SHOWN])
         if is_main():
-            table.unlink(missing_ok=True)
+            self.receipts.remove([self.table])
             if failures:
-                write_table(table, failures)
+                with self.receipts.writing(self.table):
+                    write_table(self.table, failures)
         say(f"results: {self.folder}")
         if failures:
-            causes = "".join(f"\n  {failure['cause']}" for failure in failures[:5])
-            raise InputError(f"{len(failures)} scan(s) failed and are listed in {table}; any others are done.{causes}")
+            raise InputError(
+                f"{len(failures)} scan(s) failed and are listed in {self.table}; any others are done.{causes}"
+            )

@@ -1,10 +1,13 @@
 """File names and writes that are safe for any case name and at any moment."""
 
+import os
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from mri_bundles.errors import InputError
 
 
 def file_stem(case: str) -> str:
@@ -15,13 +18,40 @@ def file_stem(case: str) -> str:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden path with the same suffixes, which replaces `path` once it is written whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
-        yield partial
-        partial.replace(path)
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a full disk and the like into an error that names the file. HDF5 and ITK raise RuntimeError for them."""
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        cause = os.strerror(number) if (number := getattr(error, "errno", None)) else str(error).strip()
+        raise InputError(f"{path} cannot be written: {cause}. Make room, or choose another folder.") from error
+
+
+@contextmanager
+def locked(lock_file: Path, what: Path) -> Iterator[None]:
+    """Hold `what` for this process alone. The system lets go of the lock however the process ends."""
+    from filelock import FileLock, Timeout
+
+    with writing(what):
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(lock_file, blocking=False).acquire()
+        except Timeout:
+            raise InputError(f"Another run is writing {what}. Wait until it ends, or choose another place.") from None
+    with lock:
+        yield
 
 
 def stamp(path: Path) -> list[tuple[str, int, int]]:

@@ -1,6 +1,6 @@
 """The networks, losses and optimiser that the configs name."""
 
-from mri_bundles.networks.attention_unet import AttentionUnet, Ensemble
+from mri_bundles.networks.attention_unet import AttentionUnet, Ensemble, one_logit
 from mri_bundles.networks.consistent import ConsistentNet
 from mri_bundles.networks.losses import CentralL1Loss, SliceSsimLoss, WeightedBceLoss
 from mri_bundles.networks.multinet import Multinet, RootSumOfSquares, RssUnet, ZeroFilled
@@ -24,4 +24,5 @@ __all__ = [
     "SliceWise",
     "WeightedBceLoss",
     "ZeroFilled",
+    "one_logit",
 ]

@@ -87,6 +87,11 @@ class AttentionUnet(nn.Module):
         return self.out(features)[:, :, :x, :y, :z].float()
 
 
+def one_logit(output: Tensor) -> Tensor:
+    """The logit of a lesion, from one channel, or from the two of a softmax over background and lesion."""
+    return output[:, 1:] - output[:, :1] if output.shape[1] == 2 else output
+
+
 class Ensemble(nn.Module):
     """One copy of `member` per fold; the output has a channel for each."""
 
@@ -95,4 +100,4 @@ class Ensemble(nn.Module):
         self.members = nn.ModuleList(deepcopy(member) for _ in range(folds))
 
     def forward(self, volume: Tensor) -> Tensor:
-        return torch.cat([member(volume) for member in self.members], 1)
+        return torch.cat([one_logit(member(volume)) for member in self.members], 1)

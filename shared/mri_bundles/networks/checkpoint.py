@@ -3,6 +3,7 @@
 import os
 from collections import OrderedDict
 from dataclasses import asdict, dataclass, field
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +13,28 @@ from torch import Tensor
 from mri_bundles.errors import InputError
 from mri_bundles.io.files import atomic
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass
 class Record:
-    """`trained_for` must match wherever the weights are used. `seen` has content hashes of scans, never names."""
+    """`trained_for` must match wherever the weights are used. `seen` has content hashes of scans, never names.
+
+    `network` is the network's definition, which format 1 lacks.
+    """
 
     format_version: int = FORMAT_VERSION
     trained_for: dict[str, Any] = field(default_factory=dict)
     recipe: dict[str, Any] = field(default_factory=dict)
     result: dict[str, Any] = field(default_factory=dict)
     seen: list[str] = field(default_factory=list)
+    network: Any = None
 
 
 def save(path: Path, content: Any) -> None:
+    torch.save(content, saved := BytesIO())  # PyTorch's own error for a full disk does not name the cause
     with atomic(path) as partial, partial.open("wb") as file:
-        torch.save(content, file)
+        file.write(saved.getbuffer())
         file.flush()
         os.fsync(file.fileno())  # a node that dies must not leave a renamed but empty file
 

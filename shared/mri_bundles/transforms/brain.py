@@ -1,20 +1,25 @@
-"""From one slice of a raw file to a network's input. Each transform maps a dictionary to a dictionary."""
+"""From the measured lines of one slice to a network's input, and from its output to an image."""
 
-from monai.transforms import RandomizableTransform, Transform
+import torch
+from monai.transforms import RandomizableTransform
 
 from mri_bundles.kspace.coils import combined
-from mri_bundles.kspace.fourier import centre_crop, power, zero_filled
+from mri_bundles.kspace.fourier import centre_crop, fftc, power, zero_filled
+from mri_bundles.transforms.adapter import Adapter
+from mri_bundles.transforms.raw import CompressCoilsd
 from mri_bundles.transforms.sample import Sample
 
 
 class RandRowsd(RandomizableTransform):
     """Narrows a slice to a strip of `rows` with anatomy in it. Aliasing runs along rows, so a strip is a whole task."""
 
-    def __init__(self, *, rows: int) -> None:
+    def __init__(self, *, rows: int | None) -> None:
         super().__init__()
         self.rows = rows
 
     def __call__(self, data: Sample) -> Sample:
+        if self.rows is None or data["mask"].shape[-2] > 1:
+            return data
         brightness = data["reference"][0].double().mean(1).numpy() + 1e-30
         middle = self.R.choice(len(brightness), p=brightness / brightness.sum())
         top = max(0, min(middle - self.rows // 2, len(brightness) - self.rows))
@@ -22,38 +27,42 @@ class RandRowsd(RandomizableTransform):
         return data | {"rows": data["rows"][strip], "reference": data["reference"][:, strip]}
 
 
-class ZeroFilld(Transform):
-    """Inverse-transforms "lines" into "image": cropped coil magnitudes.
+class BrainAdapter(Adapter):
+    """Zero-fills the "lines", and divides by the spread of their RSS image, so that the loss weighs every slice alike.
 
-    With `keep_phase` it also adds "measured", the complex images, uncropped along every undersampled axis.
+    Magnitudes are cropped to the image. Complex inputs keep their full size along every undersampled axis.
     """
 
-    def __init__(self, *, keep_phase: bool) -> None:
-        self.keep_phase = keep_phase
+    def __init__(self, *, takes: str, coils: int, compress_coils: bool) -> None:
+        super().__init__(takes=takes)
+        self.compress = CompressCoilsd(coils=coils) if compress_coils else None
 
-    def __call__(self, data: Sample) -> Sample:
-        scan, mask = data["scan"], data["mask"]
-        rows = data["rows"] if mask.shape[-2] == 1 else range(scan.readout)
-        measured = zero_filled(data["lines"], data["columns"], scan.width, rows)
-        data = data | {"image": power(centre_crop(measured, (len(data["rows"]), scan.size[1]))).sqrt_()}
-        if self.keep_phase:
-            data["measured"] = measured
-        return data
+    def prepare(self, sample: Sample) -> Sample:
+        return self.compress(sample) if self.compress else sample
 
+    def on_device(self, sample: Sample) -> Sample:
+        scan = sample["scan"]
+        rows = sample["rows"] if sample["mask"].shape[-2] == 1 else range(scan.readout)
+        measured = zero_filled(sample["lines"], sample["columns"], scan.width, rows)
+        # Raw values can be so small or so large that their squares leave single precision.
+        peak = torch.view_as_real(sample["lines"]).abs().max().clamp_min(1e-30)
+        image = power(centre_crop(measured.div_(peak), (len(sample["rows"]), scan.size[1]))).sqrt_()
+        spread = combined(image).std().clamp_min(1e-12)
+        scale = peak * spread
+        scaled = {
+            key: sample[key] / scale.clamp_min(1e-37) for key in ("noise", "calibration", "reference") if key in sample
+        }
+        scaled["image"] = image.div_(spread)
+        if "mask" in self.inputs:
+            scaled["measured"] = measured.div_(spread)
+        if "measured_kspace" in self.inputs:
+            scaled["measured_kspace"] = fftc(measured) * sample["mask"]
+        return sample | scaled | {"scale": scale}
 
-class ScaleByInputd(Transform):
-    """Divides `keys` by the spread of the zero-filled RSS, so that the loss weighs every slice alike."""
-
-    def __init__(self, *, keys: list[str]) -> None:
-        self.keys = keys
-
-    def __call__(self, data: Sample) -> Sample:
-        spread = combined(data["image"]).std().clamp_min(1e-30)
-        return data | {key: data[key] / spread for key in self.keys if key in data}
-
-
-class FinishSliced(Transform):
-    """Crops "pred" to the scan's image size, and keeps the zero-filled RSS as "image" to show beside it."""
-
-    def __call__(self, data: Sample) -> Sample:
-        return data | {"pred": centre_crop(data["pred"], data["scan"].size), "image": combined(data["image"])}
+    def restore(self, sample: Sample) -> Sample:
+        """Keeps the zero-filled RSS as "image", to show beside the result."""
+        size = (len(sample["rows"]), sample["scan"].size[1])
+        images = {"pred": centre_crop(sample["pred"], size), "image": combined(sample["image"])}
+        images |= {key: sample[key] for key in ("reference",) if key in sample}
+        images["pred"] = images["pred"] * sample["image"].any().cpu()  # a network's biases would paint an empty slice
+        return sample | {key: image.cpu() * sample["scale"].cpu() for key, image in images.items()}

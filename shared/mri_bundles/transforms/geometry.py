@@ -54,11 +54,3 @@ class Resampled(MapTransform):
             to_source[:3, 3] = ((sizes - 1) - steps * (shape - 1)) / 2
             data[str(key)] = regrid(volume, shape.tolist(), volume.affine @ torch.from_numpy(to_source), mode)
         return data
-
-
-class ToScanGridd(MapTransform):
-    """Puts results back on the grid of "scan", with zeros where the network did not look."""
-
-    def __call__(self, data: Sample) -> Sample:
-        scan = data["scan"]
-        return data | {str(key): regrid(data[str(key)], scan.shape[1:], scan.affine, "linear") for key in self.keys}

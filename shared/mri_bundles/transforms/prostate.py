@@ -1,45 +1,63 @@
-"""From a prostate network's output to a result on the scan."""
+"""From an undersampled prostate scan to a reconstruction network's input, and from its output to an image."""
 
-import torch
+from collections.abc import Callable, Sequence
+
 from monai.data import MetaTensor
-from monai.transforms import Transform
+from monai.transforms import Compose
 
-from mri_bundles.metrics.candidates import CandidateRule, extract_candidates
+from mri_bundles.kspace.fourier import fftc
 from mri_bundles.metrics.image import match_intensities
+from mri_bundles.transforms.adapter import Adapter
 from mri_bundles.transforms.geometry import regrid
 from mri_bundles.transforms.sample import Sample
 
-
-class RestoreUnitsd(Transform):
-    """Gives "pred", in [0, 1], the intensity units of "aliased": zero-filling leaves coarse contrast intact."""
-
-    def __call__(self, data: Sample) -> Sample:
-        prediction, aliased = data["pred"], data["aliased"]
-        matched = match_intensities(prediction.as_tensor()[0], aliased.as_tensor()[0])
-        return data | {"pred": MetaTensor(matched.clamp_min(0)[None], affine=aliased.affine), "image": aliased}
+Step = Callable[[Sample], Sample]
 
 
-class Heatmapd(Transform):
-    """Turns the logits in "pred" into likelihoods on the scan's grid, and marks where it looked as "searched".
-
-    The channels of an ensemble's members follow their mean.
-    """
-
-    def __call__(self, data: Sample) -> Sample:
-        logits, scan = data["pred"], data["scan"]
-        heatmaps = logits.as_tensor().sigmoid()
-        if len(heatmaps) > 1:
-            heatmaps = torch.cat([heatmaps.mean(0, keepdim=True), heatmaps])
-        cropped = MetaTensor(torch.cat([torch.ones_like(heatmaps[:1]), heatmaps]), affine=logits.affine)
-        both = regrid(cropped, scan.shape[1:], scan.affine, "linear").as_tensor()
-        return data | {"searched": both[:1] > 0, "pred": MetaTensor(both[1:], affine=scan.affine), "image": scan}
+def prostate_adapter(*, takes: str, steps: Sequence[Step], scored: bool) -> Adapter:
+    """`steps` lead to the paper's grid and to [0, 1]. A `scored` result ends there, any other on the scan's grid."""
+    kind = PaperGridAdapter if takes == "magnitudes" else ScanGridAdapter
+    return kind(takes=takes, steps=steps, scored=scored)
 
 
-class Candidatesd(Transform):
-    """Adds the lesion "candidates" of each heatmap in "pred"."""
+class _ProstateAdapter(Adapter):
+    def __init__(self, *, takes: str, steps: Sequence[Step], scored: bool) -> None:
+        super().__init__(takes=takes)
+        self.to_paper_grid, self.scored = Compose(steps), scored
 
-    def __init__(self, *, rule: CandidateRule) -> None:
-        self.rule = rule
 
-    def __call__(self, data: Sample) -> Sample:
-        return data | {"candidates": [extract_candidates(heatmap, self.rule) for heatmap in data["pred"].numpy()]}
+class PaperGridAdapter(_ProstateAdapter):
+    """The network works on the paper's grid, in [0, 1]."""
+
+    def prepare(self, sample: Sample) -> Sample:
+        return self.to_paper_grid(sample | {"zero_filled": sample["image"]})
+
+    def restore(self, sample: Sample) -> Sample:
+        """Zero-filling leaves the coarse contrast intact, so that gives the result its units."""
+        if self.scored:
+            return sample
+        zero_filled = sample["zero_filled"]
+        prediction = regrid(sample["pred"], zero_filled.shape[1:], zero_filled.affine, "linear")
+        matched = match_intensities(prediction.as_tensor()[0], zero_filled.as_tensor()[0])
+        return sample | {
+            "pred": MetaTensor(matched.clamp_min(0)[None], affine=zero_filled.affine),
+            "image": zero_filled,
+        }
+
+
+class ScanGridAdapter(_ProstateAdapter):
+    """The network works on the scan's own grid, divided by the peak of the zero-filled image."""
+
+    def prepare(self, sample: Sample) -> Sample:
+        scale = float(sample["image"].abs().max().clamp_min(1e-30))
+        scaled = {key: sample[key] / scale for key in ("image", "measured", "reference") if key in sample}
+        if "measured_kspace" in self.inputs:
+            scaled["measured_kspace"] = fftc(scaled["measured"], (1, 2)) * sample["mask"]
+        return sample | scaled | {"scale": scale, "zero_filled": sample["image"]}
+
+    def restore(self, sample: Sample) -> Sample:
+        zero_filled, scale = sample["zero_filled"], sample["scale"]
+        change = sample["pred"] - sample["image"]  # so that what the network leaves alone comes back exactly
+        restored = {"pred": zero_filled + change * scale, "image": zero_filled}
+        restored |= {key: sample[key] * scale for key in ("reference",) if key in sample}
+        return self.to_paper_grid(sample | restored) if self.scored else sample | restored

@@ -11,12 +11,14 @@ from tqdm import tqdm
 
 from mri_bundles.errors import InputError
 from mri_bundles.io.cases import Case, Kind, read_cases, select
+from mri_bundles.io.prostate import read_axial
 from mri_bundles.io.raw import RawScan, open_raw
 from mri_bundles.io.volumes import fingerprint, read_label
-from mri_bundles.transforms.loading import read_axial
+from mri_bundles.workflow.contract import Contract
 from mri_bundles.workflow.distributed import gather, is_main, rank, say, world_size
 
 Item = dict[str, Any]
+Axes = str | Sequence[str] | None
 
 
 @dataclass
@@ -64,18 +66,31 @@ def prostate_cohort(*, cases: Sequence[Case], split: str, fold: int, labelled: b
     return Cohort([{"case": case} for case in chosen], check)
 
 
-def brain_cohort(*, cases: Sequence[Case], split: str, fold: int, coils: int, compress: bool, takes: str) -> Cohort:
+def brain_cohort(
+    *,
+    cases: Sequence[Case],
+    split: str,
+    fold: int,
+    coils: int,
+    compress: bool,
+    contract: Contract,
+    axes: Axes = None,
+    undersampled: bool = False,
+) -> Cohort:
     """The slices of a split's scans with `coils` coils, or with `compress` at least as many.
 
-    `takes` is "exactly" for a model that needs that count. Its baselines have "preferably": the same scans, unless
-    there are none. "any" takes all.
+    A model for any count takes all scans. If it works on magnitudes, it is a baseline of those that need that count,
+    and takes the same scans unless there are none. `undersampled` allows scans that have no reference.
     """
-    scans = {case: open_raw(case.image) for case in (select(cases, split, fold) if cases else [])}
+    scans = {case: open_raw(case.image, axes) for case in (select(cases, split, fold) if cases else [])}
     for scan in scans.values():
-        if scan.undersampled:
-            raise InputError(f"{scan.path} is already undersampled, so it suits inference.json only.")
+        if scan.undersampled and not undersampled:
+            raise InputError(
+                f"{scan.path} is already undersampled, so it has no reference to train or score on. "
+                "Use inference.json, or self_supervised.json."
+            )
     fitting = {case: scan for case, scan in scans.items() if _fits(scan, coils, compress)}
-    if takes == "any" or (takes == "preferably" and not fitting):
+    if contract.any_coils and (contract.has_phase or not fitting):
         fitting = scans
     counts = Counter(scan.coils for case, scan in scans.items() if case not in fitting)
     skipped = ", ".join(f"{number} with {count} coils" for count, number in sorted(counts.items()))
@@ -86,13 +101,15 @@ def brain_cohort(*, cases: Sequence[Case], split: str, fold: int, coils: int, co
     return _slices_of(fitting)
 
 
-def brain_inference_cohort(*, cases: Sequence[Case], coils: int, compress: bool, takes: str) -> Cohort:
-    """The slices of every scan. One that cannot be used becomes an item with its error, and costs only itself."""
+def brain_inference_cohort(
+    *, cases: Sequence[Case], coils: int, compress: bool, contract: Contract, axes: Axes = None
+) -> Cohort:
+    """The slices of every scan. One that cannot be used becomes an item with its error, so that the others go on."""
     scans, failures = {}, []
     for case in cases:
         try:
-            scan = open_raw(case.image)
-            if takes == "exactly" and not _fits(scan, coils, compress):
+            scan = open_raw(case.image, axes)
+            if not contract.any_coils and not _fits(scan, coils, compress):
                 raise InputError(f"{scan.path} has {scan.coils} coils, and the model takes {coils}. {_COIL_ADVICE}")
             scans[case] = scan
         except InputError as error:

@@ -1,86 +1,28 @@
 """Datasets and loaders. A sample depends on the seed and its place in the run alone, so a resumed run repeats it."""
 
 import gc
-import hashlib
 import math
 import os
-import pickle
 from collections.abc import Iterator, Sequence
-from io import BytesIO
-from itertools import count
-from pathlib import Path
+from itertools import count, groupby, islice
 from typing import Any
 
 import numpy as np
 import torch
-from monai.data import Dataset, MetaTensor
+from monai.data import Dataset
 from monai.transforms import Compose
 from torch.utils.data import DataLoader
 
-from mri_bundles.errors import input_error_behind
+from mri_bundles.errors import InputError, input_error_behind
 from mri_bundles.io.cases import Case
-from mri_bundles.io.files import atomic, stamp
-from mri_bundles.io.scan_files import scan_files
 from mri_bundles.transforms.sample import Sample
+from mri_bundles.workflow.cache import Cached, Resident
 from mri_bundles.workflow.distributed import rank, world_size
 
+__all__ = ["Cached", "Resident"]
+
 Draw = tuple[int, int]  # an item's index, and the seed of its random transforms
-
-if hasattr(os, "register_at_fork"):  # a forked worker aborts if it collects its parent's CUDA garbage
-    os.register_at_fork(after_in_child=gc.freeze)
-
-
-class _SettingsPickler(pickle.Pickler):
-    def persistent_id(self, value: Any) -> str | None:
-        return "random" if isinstance(value, np.random.RandomState) else None
-
-
-class Cached:
-    """Keeps the `keys` that deterministic `transforms` give for each case on disk, until files or transforms change."""
-
-    def __init__(self, *, transforms: Sequence[Any], keys: Sequence[str], folder: str | None) -> None:
-        self.transform, self.keys, self.folder = Compose(transforms), keys, folder
-        package = Path(__file__).parents[1]
-        code = [file for part in ("io", "kspace", "transforms") for file in sorted((package / part).glob("*.py"))]
-        _SettingsPickler(recipe := BytesIO()).dump((transforms, keys, [file.read_bytes() for file in code]))
-        self.recipe = hashlib.sha256(recipe.getvalue()).digest()
-        self.files: dict[Case, list[Path]] = {}  # found once, since that can mean looking through a whole export
-
-    def __call__(self, item: Sample) -> Sample:
-        if self.folder is None:
-            return self.transform(item)
-        case = item["case"]
-        if case not in self.files:
-            self.files[case] = [file for scan in (case.image, case.label) if scan for file in scan_files(scan)]
-        sources = [stamp(file) for file in self.files[case]]
-        name = hashlib.sha256(self.recipe + repr((case.image, case.acquired_lines, sources)).encode()).hexdigest()
-        path = Path(self.folder) / f"{name[:32]}.pt"
-        if not path.exists():
-            sample = self.transform(item)
-            with atomic(path) as partial:
-                torch.save({key: _packed(sample[key]) for key in self.keys if key in sample}, partial)
-        return item | {key: _unpacked(value) for key, value in torch.load(path).items()}
-
-
-def _packed(value: Any) -> Any:
-    return (value.as_tensor().clone(), value.affine) if isinstance(value, MetaTensor) else value
-
-
-def _unpacked(value: Any) -> Any:
-    return MetaTensor(value[0], affine=value[1]) if isinstance(value, tuple) else value
-
-
-class Resident:
-    """Keeps the "scan" that `transforms` give for each case on `device`: for a few scans, and without workers."""
-
-    def __init__(self, *, transforms: Sequence[Any], device: torch.device) -> None:
-        self.transform, self.device = Compose(transforms), device
-        self.kept: dict[str, Sample] = {}
-
-    def __call__(self, item: Sample) -> Sample:
-        if (name := item["case"].name) not in self.kept:
-            self.kept[name] = item | {"scan": self.transform(item)["scan"].to(self.device)}
-        return self.kept[name]
+SLICES_AT_ONCE = {"cpu": 1, "cuda": 16}  # a processor is fastest while a slice fits its cache
 
 
 class Samples(Dataset):
@@ -129,12 +71,41 @@ def training_loader(
     return _loader(dataset, ShuffledBatches(len(dataset), batch_size, steps, seed), workers, device)
 
 
-def case_loader(*, dataset: Samples, workers: int | None, device: torch.device) -> DataLoader:
-    """One sample at a time, in order. Each case goes to one process, whole; a process with none gets an empty batch."""
-    names = list(dict.fromkeys(item["case"].name for item in dataset.data))
-    mine = set(names[rank() :: world_size()])
-    batches = [[index] for index, item in enumerate(dataset.data) if item["case"].name in mine]
-    return _loader(dataset, batches or [[]], workers, device)
+class CaseLoader:
+    """The cases in order, each as batches of its slices. A case goes to one process, whole."""
+
+    def __init__(self, *, dataset: Samples, workers: int | None, device: torch.device) -> None:
+        self.dataset, size = dataset, SLICES_AT_ONCE[device.type]
+        cases = [list(own) for _, own in groupby(range(len(dataset)), lambda index: dataset.data[index]["case"])]
+        mine = cases[rank() :: world_size()]
+        self.cases: list[Case] = [dataset.data[case[0]]["case"] for case in mine]
+        batches = [case[start : start + size] for case in mine for start in range(0, len(case), size)]
+        self.counts = [math.ceil(len(case) / size) for case in mine] or [0]  # a process without a case still joins in
+        self.loader = _loader(dataset, batches, workers, device)
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __iter__(self) -> Iterator[Iterator[list[Sample]]]:
+        batches = iter(self.loader)
+        for number in self.counts:
+            yield (case := islice(batches, number))
+            for _ in case:  # the rest of a case that failed
+                pass
+
+
+def refuse_no_scans(loader: Any) -> None:
+    if not len(loader.dataset):
+        raise InputError("No scans are given. Add --dataset_dir: a folder of scans, or one that holds cases.csv.")
+
+
+class _Batch(list[Sample]):
+    def pin_memory(self) -> "_Batch":
+        """Only the tensors: PyTorch would walk through every other object of a sample too, which takes longer."""
+        return _Batch(
+            sample | {key: value.pin_memory() for key, value in sample.items() if isinstance(value, torch.Tensor)}
+            for sample in self
+        )
 
 
 def _loader(dataset: Samples, batches: Any, workers: int | None, device: torch.device) -> DataLoader:
@@ -143,10 +114,21 @@ def _loader(dataset: Samples, batches: Any, workers: int | None, device: torch.d
         workers = min(8, (os.cpu_count() or 1) // torch.cuda.device_count()) if on_gpu else 0
     if on_gpu:  # an earlier run's graphs must not be freed while another is recorded
         gc.collect()
-    pinned = on_gpu and workers > 0
-    return DataLoader(dataset, batch_sampler=batches, collate_fn=_listed, num_workers=workers, pin_memory=pinned)
+    return DataLoader(
+        dataset,
+        batch_sampler=batches,
+        collate_fn=_listed,
+        num_workers=workers,
+        pin_memory=on_gpu and workers > 0,
+        worker_init_fn=_leave_inherited_garbage,
+    )
+
+
+def _leave_inherited_garbage(worker: int) -> None:
+    """A forked worker aborts if it collects its parent's CUDA tensors."""
+    gc.freeze()
 
 
 def _listed(batch: list[Sample | list[Sample]]) -> list[Sample]:
     """As in MONAI, a transform may turn one item into several samples."""
-    return [sample for part in batch for sample in (part if isinstance(part, list) else [part])]
+    return _Batch(sample for part in batch for sample in (part if isinstance(part, list) else [part]))

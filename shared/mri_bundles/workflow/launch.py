@@ -1,69 +1,101 @@
 """Running a bundle's configs from Python, exactly as `python -m monai.bundle run` does."""
 
-import json
-import re
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mri_bundles.errors import InputError, unwrapped
-from mri_bundles.locations import bundle_folder
+from mri_bundles.errors import unwrapped
+from mri_bundles.workflow.configs import config_files, effective_config, plain, starter_weights
+from mri_bundles.workflow.own_code import code_folders, imports_undone, modules_named, own_modules, source_files
 
 if TYPE_CHECKING:
     from monai.bundle import ConfigWorkflow
 
-_IN_BUNDLE = re.compile(r"""\$\s*@bundle_root\s*\+\s*(['"])/([^'"]+)\1""")
+    from mri_bundles.workflow.model import Model
+
+__all__ = [
+    "checked_workflow",
+    "config_files",
+    "effective_config",
+    "inspect_model",
+    "load_model",
+    "run_bundle",
+    "starter_weights",
+    "user_code",
+]
+
+Configs = Sequence[str | Path]
 
 
-def config_files(bundle: str | Path, configs: Sequence[str | Path]) -> list[Path]:
-    """A name such as "r8" or "r8.json" is the bundle's own config; anything else is a path."""
-    folder = bundle_folder(bundle) / "configs"
-    own = {name: file for file in folder.glob("*.json") for name in (file.name, file.stem)}
-    files = [own.get(str(config), Path(config)) for config in configs]
-    if missing := [file for file in files if not file.is_file()]:
-        raise InputError(f"{missing[0]} is neither a file nor one of the configs in {folder}.")
-    return files
+def run_bundle(bundle: str | Path, configs: Configs, **overrides: Any) -> dict[str, Any]:
+    """Run a base config and its overlays in this process, and return the run's summary.
+
+    A user's mistake is raised as `InputError`.
+    """
+    with checked_workflow(bundle, configs, **overrides) as workflow:
+        results = workflow.run()
+        workflow.finalize()
+    return next((result for result in reversed(results) if isinstance(result, dict)), {})
 
 
-def _plain(overrides: dict[str, Any]) -> dict[str, Any]:
-    return {key: str(value) if isinstance(value, Path) else value for key, value in overrides.items()}
+@contextmanager
+def checked_workflow(bundle: str | Path, configs: Configs, **overrides: Any) -> Iterator["ConfigWorkflow"]:
+    """A workflow that has passed the preflight. Afterwards the caller's imports and random state are as they were."""
+    import torch
+
+    from mri_bundles.workflow.preflight import CheckedWorkflow
+
+    files, overrides = config_files(bundle, configs), plain(overrides)
+    with unwrapped(), imports_undone(), torch.random.fork_rng(devices=[]):
+        with _without_monais_remarks():
+            workflow = CheckedWorkflow(files, overrides)
+        workflow.initialize()
+        yield workflow
 
 
-def effective_config(bundle: str | Path, configs: Sequence[str | Path], **overrides: Any) -> dict[str, Any]:
-    """The configs' keys as the last one sets them, unevaluated: it changes whenever a run's settings do."""
-    merged: dict[str, Any] = {}
-    for file in config_files(bundle, configs):
-        merged |= json.loads(file.read_text(encoding="utf-8-sig"))
-    return merged | _plain(overrides)
+@dataclass(frozen=True)
+class Inspected:
+    """A network's size and definition, and the hashes of the scans that its weights have seen."""
+
+    parameters: int
+    definition: Any
+    seen: set[str]
 
 
-def starter_weights(bundle: str | Path, config: dict[str, Any]) -> Path | None:
-    """Where an effective config's `starter` points. It is read, not evaluated, which would import MONAI."""
-    if not (starter := config.get("starter")):
-        return None
-    if inside := _IN_BUNDLE.fullmatch(starter):
-        return Path(config.get("bundle_root") or bundle_folder(bundle), inside[2])
-    if starter.startswith(("$", "@", "%")):
-        raise InputError(f"""starter is "{starter}". Give a path, or "$@bundle_root + '/models/FILE.pt'".""")
-    return Path(starter)
+def inspect_model(bundle: str | Path, configs: Configs, **overrides: Any) -> Inspected:
+    """Check all that can be checked without scans. Outside a training, that includes the weights."""
+    with checked_workflow(bundle, configs, **overrides) as workflow:
+        part = workflow.parser.get_parsed_content
+        network, weights = part("network"), part("weights")
+        seen = weights.start(network) if part("job") == "train" else weights.load_into(network)
+    return Inspected(sum(weight.numel() for weight in network.parameters()), weights.network_definition, seen)
 
 
-def checked_workflow(bundle: str | Path, configs: Sequence[str | Path], **overrides: Any) -> "ConfigWorkflow":
-    """A base config and its overlays, put through the preflight and ready to run."""
-    from monai.bundle import ConfigWorkflow
+def load_model(bundle: str | Path, configs: Configs, **overrides: Any) -> "Model":
+    """The reconstruction that inference.json and its overlays declare, to run on samples in memory."""
+    from mri_bundles.workflow.model import Model
 
-    from mri_bundles.workflow.misspellings import refuse_unknown_parents
-    from mri_bundles.workflow.preflight import check_workflow
-
-    files, overrides = config_files(bundle, configs), _plain(overrides)
-    refuse_unknown_parents(files, overrides)
-    workflow = ConfigWorkflow(config_file=[str(file) for file in files], **overrides)
-    with unwrapped():
-        check_workflow(workflow, files)
-    return workflow
+    with checked_workflow(bundle, configs, **overrides) as workflow:
+        return Model(workflow.parser)
 
 
-def run_bundle(bundle: str | Path, configs: Sequence[str | Path], **overrides: Any) -> None:
-    """Run a base config and its overlays in this process. A user's mistake is raised as `InputError`."""
-    with unwrapped():
-        checked_workflow(bundle, configs, **overrides).run()
+def user_code(bundle: str | Path, configs: Configs, **overrides: Any) -> list[Path]:
+    """The user's own Python files that the configs name, with those beside them that they import."""
+    names = modules_named(effective_config(bundle, configs, **overrides))
+    modules = own_modules(names, code_folders(config_files(bundle, configs)))
+    return [file for module in modules.values() for file in source_files(module)]
+
+
+@contextmanager
+def _without_monais_remarks() -> Iterator[None]:
+    """It warns that we leave the caller's logging alone."""
+    logger = logging.getLogger("monai.bundle.workflows")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

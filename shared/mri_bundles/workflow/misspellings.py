@@ -1,73 +1,88 @@
-"""Mistyped keys and arguments, which MONAI would accept in silence or answer with a traceback."""
+"""Mistyped keys, classes and arguments, which MONAI would accept in silence or answer with a traceback."""
 
 import inspect
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
-from copy import deepcopy
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from pydoc import locate
+from pydoc import ErrorDuringImport, locate
 from typing import Any
 
-from monai.bundle import ConfigComponent, ConfigParser, ReferenceResolver
-from monai.bundle.utils import merge_kv
+from monai.bundle import ConfigComponent, ConfigParser
 
 from mri_bundles.errors import InputError
+from mri_bundles.workflow.configs import Config, everything_in, merged, names_in, parts_of, read_config
+from mri_bundles.workflow.overlays import check_order
+
+# MONAI's own keys, and those that its experiment tracking adds.
+_MONAI_KEYS = {"_meta_", "_desc_", "imports", "finalize", "tracking_uri", "experiment_name", "is_not_rank0"}
 
 
-def refuse_unknown_parents(files: Sequence[Path], overrides: dict[str, Any]) -> None:
-    """MONAI meets `trian#trainer#x` with a KeyError while it builds a workflow, so this must come before that."""
-    configs = [*map(ConfigParser.load_config_file, files), overrides]
-    merged = ConfigParser({})
-    for key, value in (item for config in configs for item in config.items()):
-        try:
-            if not key.startswith("_meta_"):
-                merge_kv(merged, key, deepcopy(value))
-        except (KeyError, IndexError, TypeError, ValueError):
-            holder, names = merged.get(), ReferenceResolver.split_id(key.removeprefix("+"))
-            while len(names) > 1 and names[0] in _parts(holder):
-                holder = _parts(holder)[names.pop(0)]
-            raise _unknown(names[0], _parts(holder), f'For "{key}", the config') from None
+def merged_for_job(files: Sequence[Path], overrides: Config) -> Config:
+    """The files and overrides as one config, where MONAI would meet `trian#trainer#x` with a KeyError.
+
+    A model's one overlay serves every job, so what it sets inside the training's parts is left out of an inference.
+    """
+    configs = {file: read_config(file) for file in files}
+    check_order(configs)
+    config = merged([*configs.values(), overrides])
+    training = files[0].with_name("train.json")
+    for key in [key for key in config if len(names_in(key)) > 1 and not key.startswith("_meta_")]:
+        names = names_in(key)
+        del config[key]
+        if (
+            key in overrides
+            or names[0] in config
+            or names[0] not in (read_config(training) if training.exists() else ())
+        ):
+            holder: Any = config
+            while len(names) > 1 and names[0] in parts_of(holder):
+                holder = parts_of(holder)[names.pop(0)]
+            raise _unknown(names[0], parts_of(holder), f'For "{key}", the config')
+    return config
 
 
-def refuse_unused_keys(config: dict[str, Any], declared: dict[str, Any]) -> None:
+def refuse_unused_keys(config: Config, declared: Config) -> None:
     referenced = set(re.findall(r"[@%]((?:\w|#|::)+)", json.dumps(config, default=str).replace("::", "#")))
+    known = {*declared, *referenced, *(reference.partition("#")[0] for reference in referenced), *_MONAI_KEYS}
     for key, value in config.items():
-        if key not in {*declared, *referenced, "_meta_", "_desc_", "imports", "finalize"}:
+        if key not in known:
             raise _unknown(key, [name for name in declared if "#" not in name], "This config")
         if key in ("train", "validate"):
             for part in value.keys() - declared[key].keys():
-                if f"{key}#{part}" not in {*declared, *referenced}:
+                if f"{key}#{part}" not in known:
                     raise _unknown(part, declared[key], key)
 
 
-def refuse_unknown_arguments(parser: ConfigParser, config: dict[str, Any]) -> None:
-    for component in _components(config):
+def refuse_unknown_arguments(parser: ConfigParser, config: Config) -> None:
+    for component in filter(ConfigComponent.is_instantiable, everything_in(config)):
         item = ConfigComponent(component, locator=parser.locator)
-        target = locate(name) if isinstance(name := item.resolve_module_name(), str) else name
-        if not callable(target):
-            continue  # it may live in the bundle's folder, which joins the path later
-        parameters = inspect.signature(target).parameters
+        try:
+            parameters = inspect.signature(_target(item.resolve_module_name())).parameters
+        except ValueError as error:
+            if isinstance(error, InputError):
+                raise
+            continue  # a built-in has no signature
         if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
             for argument in item.resolve_args().keys() - parameters.keys():
                 raise _unknown(argument, parameters, component["_target_"])
 
 
+def _target(name: Any) -> Any:
+    try:
+        target = locate(name) if isinstance(name, str) else name
+    except ErrorDuringImport as error:
+        raise InputError(f"{name} cannot be imported: {error}.") from None
+    if not callable(target):
+        module, _, attribute = name.rpartition(".")
+        raise InputError(
+            f'There is no "{attribute}" in {module or "MONAI"}. Check the name in `_target_`, and keep your own '
+            "Python file beside the config that names it."
+        )
+    return target
+
+
 def _unknown(name: str, known: Collection[str], where: str) -> InputError:
     nearest = get_close_matches(name, known, n=1, cutoff=0.5)
     return InputError(f'{where} has no setting "{name}".' + (f' Did you mean "{nearest[0]}"?' if nearest else ""))
-
-
-def _parts(config: Any) -> dict[str, Any]:
-    """What lies one level down in a config, by the name that an override gives it."""
-    if isinstance(config, list):
-        return {str(index): part for index, part in enumerate(config)}
-    return config if isinstance(config, dict) else {}
-
-
-def _components(config: Any) -> Iterator[dict[str, Any]]:
-    if ConfigComponent.is_instantiable(config):
-        yield config
-    for part in _parts(config).values():
-        yield from _components(part)

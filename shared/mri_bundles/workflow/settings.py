@@ -1,11 +1,13 @@
 """The top-level keys that users set, and the values that each can take."""
 
+import re
 from typing import Any
 
 from jsonschema import Draft202012Validator
 
 from mri_bundles.errors import InputError
-from mri_bundles.kspace.masks import BRAIN_PATTERNS
+from mri_bundles.kspace.masks import MASK_PATTERNS
+from mri_bundles.workflow.contract import TAKES, WEIGHTS
 
 Rule = dict[str, Any]
 
@@ -34,7 +36,16 @@ POSITIVE = {"type": "number", "exclusiveMinimum": 0, "description": "a number ab
 FRACTION = {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1, "description": "between 0 and 1"}
 
 _NEEDED_PATHS = ("output_dir", "checkpoint")
-_OPTIONAL_PATHS = ("bundle_root", "dataset_dir", "cache_dir", "starter", "reconstructions", "images")
+_OPTIONAL_PATHS = (
+    "bundle_root",
+    "dataset_dir",
+    "cache_dir",
+    "starter",
+    "reconstructions",
+    "images",
+    "regions",
+    "findings",
+)
 PATHS = {*_NEEDED_PATHS, *_OPTIONAL_PATHS}
 RULES: dict[str, Rule] = {
     **dict.fromkeys(_NEEDED_PATHS, PATH),
@@ -44,11 +55,15 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("strips", "pixels"), _whole(1)),
     **dict.fromkeys(("patience", "steps_per_epoch", "micro_batch_size", "strip_rows"), _optional(_whole(1))),
     **dict.fromkeys(("seed", "mask_seed", "fold"), _whole(0)),
+    "axes": {"type": ["string", "array", "null"], "description": "names such as coil,readout,phase"},
+    "takes": _choice(*TAKES),
+    "needs_weights": _choice(*WEIGHTS),
+    "coil_count": _optional(_choice("fixed", "any")),
     "train_accelerations": _list(_whole(1), 1, 64),
     "workers": _optional(_whole(0)),
     "learning_rate": POSITIVE,
     "centre_fraction": _optional(FRACTION),
-    "mask_pattern": _choice(*BRAIN_PATTERNS),
+    "mask_pattern": _choice(*MASK_PATTERNS),
     "direction": _choice("left_right", "dicom"),
     "split": _choice("test", "val", "train", "all"),
     "precision": _choice("auto", "fp32", "bf16"),
@@ -66,7 +81,9 @@ def _as_meant(key: str, value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_as_meant(key, part) for part in value]
     if isinstance(value, str):
-        return _WORDS.get(value.lower(), value)
+        if key not in PATHS and re.fullmatch(r"\d+(\.\d*)?[eE][-+]?\d+", value):  # YAML reads 1e-4 as text
+            return _as_meant(key, float(value))
+        return value if value in RULES.get(key, {}).get("enum", ()) else _WORDS.get(value.lower(), value)
     if key in PATHS and type(value) is int or hasattr(value, "__fspath__"):  # noqa: RUF021
         return str(value)
     return int(value) if isinstance(value, float) and value.is_integer() and key != "spacing" else value

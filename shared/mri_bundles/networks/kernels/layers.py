@@ -56,7 +56,7 @@ class InstanceNorm(nn.GroupNorm):
                 if len(features) == 1:
                     return torch.native_batch_norm(features, *settings)[0]
                 return torch.cat([self(sample) for sample in features.split(1)])
-            if _eager_cpu(features) and len(features) == 1 and features.movedim(1, -1).is_contiguous():
+            if not _exporting() and len(features) == 1 and features.movedim(1, -1).is_contiguous():
                 return _NormaliseOne.apply(features, self.weight, self.bias, self.eps)
         return functional.group_norm(features, self.num_groups, self.weight, self.bias, self.eps)
 
@@ -89,7 +89,7 @@ class Conv2d(nn.Conv2d):
         if not torch.jit.is_scripting():  # noqa: SIM102
             if _eager_cpu(features):
                 return _convolve_on_cpu(features, self)
-        return self._conv_forward(features, self.weight, None)
+        return functional.conv2d(features, self.weight, None, self.stride, self.padding)
 
 
 class Conv3d(nn.Conv3d):
@@ -102,7 +102,7 @@ class Conv3d(nn.Conv3d):
         if not torch.jit.is_scripting():  # noqa: SIM102
             if _eager_cpu(features):
                 return _convolve_on_cpu(features, self)
-        return self._conv_forward(features, self.weight, None)
+        return functional.conv3d(features, self.weight, None, self.stride, self.padding)
 
 
 class Pointwise(nn.Linear):
