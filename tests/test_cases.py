@@ -114,6 +114,8 @@ def test_a_blank_fold_follows_the_patients_other_scan(listed):
         ("b,0\xa007,@b.nii,test,", "spaces"),
         ("b,7.0,@b.nii,test,", "leading zeros"),
         ("b,#N/A,@b.nii,test,", "no patient"),
+        ("b,#REF!,@b.nii,test,", "no patient"),
+        ("b,00\u200b7,@b.nii,test,", "leading zeros"),
         ("b,1.2E+11,@b.nii,test,", "no patient"),
         ("A,q,@b.nii,test,", "twice"),
         ("b,q,@a.nii,test,", "one image"),
@@ -189,6 +191,16 @@ def test_of_the_arrays_in_a_folder_only_kspace_is_a_case(tmp_path):
     np.save(tmp_path / "a.npy", np.ones((2, 32, 32), np.complex64))
     np.save(tmp_path / "mask.npy", np.ones((32, 32), bool))
     assert names(read_cases(tmp_path, kind=kind_of(tmp_path))) == "a"
+
+
+def test_a_raw_file_named_after_its_patient_gives_a_neutral_case(tmp_path):
+    header = "<h><subjectInformation><patientName>Roe^Jo</patientName></subjectInformation></h>"
+    for name in ("roe_t1", "roe_t2", "scan"):
+        with h5py.File(tmp_path / f"{name}.h5", "w") as file:
+            file["kspace"], file["ismrmrd_header"] = 0, header
+    cases = read_cases(tmp_path, kind="raw")
+    assert len({case.name for case in cases}) == 3
+    assert [(case.name[:4], case.patient[:4]) for case in cases] == [("case", "case")] * 2 + [("scan", "scan")]
 
 
 def test_an_empty_folder_or_the_wrong_kind_of_data_is_refused(tmp_path):

@@ -45,6 +45,8 @@ def read_cases(dataset_dir: Path | str, *, kind: Kind, seed: int = 0, keep_names
         cases = [Case(name, "", image) for name, image in _scans(path, kind).items()]
     else:
         cases = [_parse(path, {column: row[header] for column, header in headers.items()}) for row in rows]
+    if rows == []:
+        raise InputError(f"{path} lists no cases. Add a row for each scan.")
     if not cases:
         formats = "raw k-space files" if kind == "raw" else "NIfTI, MetaImage, NRRD or DICOM scans"
         raise InputError(f"{path} has no {formats}. For scans in subfolders, run `mri-bundles prepare` on it first.")
@@ -193,7 +195,7 @@ def _parse(path: Path, row: dict[str, str]) -> Case:
     split = SPLITS.get(split, "")
     return Case(
         name=row.get("case") or scan_name(image),
-        patient=row.get("patient", ""),
+        patient=row.get("patient", "").replace("\xa0", " "),
         image=image,
         label=file("label"),
         split=split,

@@ -36,7 +36,8 @@ _FACT = re.compile(
     r"|notes?|comments?|remarks?|description)(?![a-z])"
 )
 _IDENTIFIER = re.compile(r"(?<![a-z])(id|number|no|nr|code|key|split|set)(?![a-z])")
-_NO_VALUE = re.compile(r"(?i)#?n/?a|nan|null|none|unknown|[?-]+|\d[.,]\d+e\+\d+")  # the last is a spreadsheet's 1.2E+11
+# Blanks as programs write them, a spreadsheet's errors, and long numbers that it has rounded, such as 1.2E+11.
+_NO_VALUE = re.compile(r"(?i)#?n/?a|nan|inf|null|none|unknown|[?-]+|#.*[!?]|#+|\d[.,]\d+e\+\d+")
 
 
 def find_columns(path: Path, rows: Rows, columns: Sequence[str]) -> dict[str, str]:
@@ -69,7 +70,7 @@ def refuse_doubtful_columns(path: Path, rows: Rows, found: Mapping[str, str], pa
         values = set(cells)
         could_be = {
             "patient": len(values) > 1 and len(groups) > len(values - {""}),  # it joins cases that we would part
-            "split": 1 < len(values) <= 3 and len(values) < len(rows),
+            "split": 1 < len(values) < min(4, len(rows)) or not values.isdisjoint(SPLITS),
         }
         if missing := [column for column, possible in could_be.items() if possible and column not in found]:
             options = " or ".join(f'"{column}"' for column in missing)
@@ -101,6 +102,7 @@ def check_patients(path: Path, patients: Mapping[str, str]) -> None:
 def spelling(patient: str) -> str:
     """What stays of an identifier when people or spreadsheets retype it: `P-007` is `p7`, and `7.0` is `7`."""
     text = "".join(unicodedata.normalize("NFKC", patient).casefold().split()).lstrip("'")
+    text = "".join(filter(str.isprintable, text))
     text = re.sub(r"^(\d+)[.,]0+$", r"\1", text)
     text = re.sub(r"(?<=[^\W\d_])[-_.,^]+(?=\w)", "", text)
     return re.sub(r"(?<!\d)0+(?=\d)", "", text)

@@ -12,7 +12,9 @@ from dataclasses import dataclass, field
 
 # PI-CAI's <patient>_<study>, PROSTATEx's identifiers and BIDS's sub-<patient>.
 PSEUDONYM = re.compile(r"(?i)(?<![a-z0-9])(1\d{4}(?=_1\d{6}(?!\d))|ProstateX-\d{4}|sub-[a-z0-9]+)")
-_NO_NAME = re.compile(r"anon.*|deidentified|removed|redacted|unknown|none|patient|subject|case|test|phantom|prostate")
+_NO_NAME = re.compile(
+    r"anon.*|deidentified|removed|redacted|unknown|none|patient|subject|case|test|phantom|prostate|x+"
+)
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
 _LONG = 4  # a shorter name counts only as a whole word, since "Li" is also in "slices"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from mri_bundles.errors import InputError
 from mri_bundles.io.columns import check_patients, find_columns, spelling
 from mri_bundles.io.formats import is_dicom, is_raw
-from mri_bundles.io.identity import ANONYMOUS, PSEUDONYM, Identity
+from mri_bundles.io.identity import ANONYMOUS, PSEUDONYM, Identity, identity_from
 from mri_bundles.io.tables import read_table
 from mri_bundles.wording import some
 
@@ -45,7 +45,14 @@ def patient_in_file(path: Path) -> str:
 
 def identity_in_file(path: Path) -> Identity:
     """What a scan's header says of its patient. Only DICOM and raw data have such a header."""
-    if is_dicom(path) and not is_raw(path):
+    if is_raw(path):
+        from mri_bundles.io.raw import header_fields
+
+        if fields := header_fields(path):
+            study = fields("studyInformation/studyInstanceUID") + fields("measurementInformation/measurementID")
+            known = [fields(f"subjectInformation/{name}") for name in ("patientID", "patientBirthdate")]
+            return identity_from(study, fields("subjectInformation/patientName"), known)
+    elif is_dicom(path):
         from mri_bundles.io.dicom.header import first_header, identity_of
 
         if header := first_header(path):
