@@ -53,6 +53,15 @@ def test_a_transform_without_its_shifts_gives_the_whole_head(size, shifted):
     np.testing.assert_allclose(rss(find_layout(plain).centred(plain)), rss(kspace), atol=1e-9)
 
 
+@pytest.mark.parametrize("signs", [(-1.0) ** ROWS, (-1.0) ** COLUMNS])
+def test_lines_of_alternating_sign_give_the_whole_head(signs):
+    np.testing.assert_allclose(rss(find_layout(KSPACE * signs).centred(KSPACE * signs)), rss(KSPACE), atol=1e-9)
+
+
+def test_a_head_that_folds_over_stays_where_it_is():
+    assert find_layout(head(64, 96, (220, 240))[..., ::2]).split == (False, False)
+
+
 @pytest.mark.parametrize(
     "mask",
     [

@@ -1,6 +1,6 @@
 """The Ignite handlers that the configs name."""
 
-from mri_bundles.handlers.brain_writers import SaveBrain
+from mri_bundles.handlers.brain_writers import SaveBrain, SaveBrainDicom, SaveBrainNifti
 from mri_bundles.handlers.checkpoints import Checkpoints
 from mri_bundles.handlers.image_quality import ImageQuality
 from mri_bundles.handlers.lesions import FrocMetric, SaveLesionList
@@ -18,6 +18,8 @@ __all__ = [
     "Outcome",
     "ProgressBar",
     "SaveBrain",
+    "SaveBrainDicom",
+    "SaveBrainNifti",
     "SaveCandidates",
     "SaveCrop",
     "SaveDicom",

@@ -12,7 +12,6 @@ from numpy.lib import format as npy
 from mri_bundles.io.raw.axes import ORDER, SMALLEST_MATRIX, Names, name_axes, shape_of, slice_of
 from mri_bundles.io.raw.file import RawFile, check_size
 
-ARRAY_SUFFIXES = (".npy", ".mat", ".cfl")
 _MOST_SAMPLES_IN_MEMORY = 2**30
 _BART_AXES = ("readout", "phase", "slice", "coil")
 

@@ -84,8 +84,8 @@ def _found(array: np.ndarray, usual: Names) -> Names:
     if np.count_nonzero(peaks > 10) > 2:
         raise UnclearAxesError("it looks like a 3D scan, with an echo along three axes, and only 2D slices are read")
     plane = kspace_axes(array)
-    if plane is None or min(peaks[list(plane)]) < _CLEARLY:
-        raise UnclearAxesError("it shows no echo along two axes, so it may hold images or noise and not k-space")
+    if plane is None or max(peaks[list(plane)]) < _CLEARLY:
+        raise UnclearAxesError("it shows no clear echo, so it may hold images or noise and not k-space")
     others = [axis for axis in range(array.ndim) if axis not in plane]
     expected = usual.index("coil") if "coil" in usual and usual.index("coil") in others else None
     coil = _coil_axis(array, plane, expected) if others else None

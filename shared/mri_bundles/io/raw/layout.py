@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mri_bundles.io.raw.echo import find_echo, image_lies_in_corners, shift_to_middle
+from mri_bundles.io.raw.echo import find_echo, shift_to_middle, split_axes
 
 _CHANCE_ZEROS = 0.05  # the share of a line's samples that may be zero by chance, as in data stored as integers
 _UNEVEN = 1 / 16  # partial Fourier leaves out an eighth of the lines or more
@@ -19,13 +19,14 @@ _UNEVEN = 1 / 16  # partial Fourier leaves out an eighth of the lines or more
 class Layout:
     """What `find_layout` found in one slice. It holds for all slices of that scan.
 
+    `shift` rolls the echo to the middle, and `split` says along which axes the image lies half a field of view off.
     `rows` and `acquired` are the rows and columns of the centred k-space that the scan covers. It is `undersampled`
     if it skips samples between them, and it then measures one in `acceleration`.
     """
 
     shape: tuple[int, int]
     shift: tuple[int, int]
-    image_in_corners: bool
+    split: tuple[bool, bool]
     rows: range
     acquired: range
     whole_lines: bool
@@ -39,8 +40,11 @@ class Layout:
         """`kspace` (..., readout, phase) with its echo in the middle. Rolling it changes only the image's phase."""
         if any(self.shift):
             kspace = np.roll(kspace, self.shift, (-2, -1))
-        if self.image_in_corners:
-            down, across = (np.exp(2j * np.pi * (size // 2) / size * np.arange(size)) for size in self.shape)
+        if any(self.split):  # a phase ramp moves the image by half its size
+            down, across = (
+                np.exp(2j * np.pi * split * (size // 2) / size * np.arange(size))
+                for split, size in zip(self.split, self.shape, strict=True)
+            )
             kspace = kspace * np.outer(down, across).astype(np.complex64)
         return kspace
 
@@ -95,7 +99,8 @@ def find_layout(
     if not amplitude.any():
         raise ValueError("all its samples are zero")
     readout, width = amplitude.shape
-    shift = shift_to_middle(amplitude, echo)
+    found = find_echo(amplitude)
+    shift = (0, 0) if found is None else shift_to_middle(amplitude, found, echo)
     filled = np.roll(amplitude > 0, shift, (0, 1))
     holes = _has_holes(filled)
     rows, columns = (np.flatnonzero(filled.any(axis)) for axis in (1, 0))
@@ -108,8 +113,8 @@ def find_layout(
     acceleration = len(spanned) * len(acquired) / filled.sum() if holes else len(acquired) / len(columns)
     whole_lines = not holes and _evened(spanned, readout) == spanned
     centred = np.roll(kspace, shift, (1, 2)) if any(shift) else kspace
-    in_corners = image_lies_in_corners(centred) and find_echo(amplitude) is not None
-    return Layout((readout, width), shift, in_corners, spanned, acquired, whole_lines, float(acceleration))
+    split = (False, False) if found is None else split_axes(centred)
+    return Layout((readout, width), shift, split, spanned, acquired, whole_lines, float(acceleration))
 
 
 def _amplitude(kspace: np.ndarray) -> np.ndarray:

@@ -10,8 +10,9 @@ import h5py
 import numpy as np
 
 from mri_bundles.errors import InputError
+from mri_bundles.io.formats import ARRAY_SUFFIXES
 from mri_bundles.io.geometry import LPS_TO_RAS
-from mri_bundles.io.raw.arrays import ARRAY_SUFFIXES, ArrayFile, holds_complex_planes
+from mri_bundles.io.raw.arrays import ArrayFile, holds_complex_planes
 from mri_bundles.io.raw.axes import SMALLEST_MATRIX, UnclearAxesError
 from mri_bundles.io.raw.fastmri import FastMriFile, attribute
 from mri_bundles.io.raw.file import RawFile

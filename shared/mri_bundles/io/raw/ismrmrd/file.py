@@ -6,7 +6,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from mri_bundles.io.raw.echo import shift_to_middle
+from mri_bundles.io.raw.echo import find_echo, shift_to_middle
 from mri_bundles.io.raw.file import RawFile, check_size
 from mri_bundles.io.raw.header import parse_header
 from mri_bundles.io.raw.ismrmrd.grid import image_grid
@@ -74,7 +74,8 @@ class IsmrmrdFile(RawFile):
         if not len(chosen := self.readouts.calibrations[index]):
             return None
         kspace = self._gathered(chosen)
-        kspace = np.roll(kspace, shift_to_middle(np.abs(kspace).sum(0)), (1, 2))
+        if echo := find_echo(amplitude := np.abs(kspace).sum(0)):
+            kspace = np.roll(kspace, shift_to_middle(amplitude, echo), (1, 2))
         filled = np.flatnonzero(kspace.any((0, 1)))
         return kspace[..., filled[0] : filled[-1] + 1] if len(filled) else None
 
