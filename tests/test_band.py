@@ -55,6 +55,7 @@ def test_r4_counts_the_lines_that_were_acquired(phantom):
     assert found["lines_kept"] == found["mask"].sum() == pytest.approx(24, abs=1)
     assert found["lines_acquired"] == pytest.approx(96, abs=4)
     assert (told["lines_kept"], told["lines_acquired"]) == (32, 128)
+    assert undersample(sample(phantom, acquired_lines={0: 384}))["lines_kept"] == 24
 
 
 def test_a_changed_scan_can_keep_its_phase(phantom):

@@ -175,6 +175,7 @@ def test_a_cropped_label_with_any_values_lands_by_geometry(tmp_path):
         (lesion() * 0, 500, "misses"),
         (lesion() + lesion(at=(19, 2, 1)), 6, "misses"),
         (lesion() * 0.3, 0, "fractions"),
+        (SCAN.array, 0, "a scan and not a mask"),
     ],
 )
 def test_a_label_that_would_lose_a_lesion_is_refused(tmp_path, mask, shift, cause):

@@ -80,6 +80,9 @@ def read_label(path: Path, image: Volume) -> np.ndarray:
     label = read_volume(path)
     if label.array.dtype.kind == "f" and np.abs(label.array - label.array.round()).max() > 0.01:
         raise InputError(f"{path} holds fractions, so it is not a mask. Threshold it, or give the right file.")
+    sample = label.array[::4, ::4]
+    if np.count_nonzero(sample) > sample.size / 2 and len(np.unique(sample)) > 32:
+        raise InputError(f"{path} is filled with many values, so it is a scan and not a mask. Give the right file.")
     threshold = 0.5 if label.array.dtype.kind == "f" else 0
     mask = Volume((label.array > threshold).view(np.uint8), label.affine)
     on_image = resample(mask, image.array.shape, image.affine, nearest=True)

@@ -77,6 +77,7 @@ class Undersampled(RandomizableTransform):
             random, mask_seed = np.random.RandomState([self.mask_seed, phase_seed]), self.mask_seed
         width, acceleration = slices.shape[-1], self.accelerations[random.randint(len(self.accelerations))]
         acquired = data["acquired_lines"].get(axis) or acquired_band(data["image"].as_tensor()[0].cpu().numpy(), axis)
+        acquired = min(acquired, width)  # a scan that was cropped or shrunk holds no more lines than columns
         lines = prostate_mask(width, acquired, acceleration, mask_seed, **self.mask_shape)
         mask = torch.from_numpy(lines).to(slices.device)
         if self.simulate_phase:

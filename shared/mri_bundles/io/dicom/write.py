@@ -19,7 +19,7 @@ from mri_bundles.errors import InputError
 from mri_bundles.io.dicom.header import first_number, quietly, read_header
 from mri_bundles.io.dicom.series import series_at
 from mri_bundles.io.dicom.stack import Frame, stack_frames
-from mri_bundles.io.files import atomic
+from mri_bundles.io.files import atomic, writing
 from mri_bundles.io.formats import is_dicom
 from mri_bundles.io.geometry import LPS_TO_RAS, Volume
 
@@ -78,8 +78,9 @@ def write_series(folder: Path, volume: Volume, header: Dataset, sources: Sequenc
     stored = _stored_values(volume.array, image)
     image.file_meta = FileMetaDataset()
     image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as staging:
+    with writing(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+    with writing(folder), tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as staging:
         (partial := Path(staging, "series")).mkdir()
         for index in range(stored.shape[2]):
             image.set_pixel_data(stored[:, :, index].T, "MONOCHROME2", 16, generate_instance_uid=False)
@@ -123,24 +124,30 @@ def write_lesion_segmentation(
             )
         _state_geometry_once(frames, affine)
         in_file_order = np.argsort([frame.index for frame in frames], kind="stable")
-        segmentation = highdicom.seg.Segmentation(
-            images,
-            labelled_array.T[in_file_order].astype(np.uint16),
-            "BINARY",
-            segments,
-            series_instance_uid=uid.generate_uid(None),
-            series_number=_series_number(images[0], 2000),
-            sop_instance_uid=uid.generate_uid(None),
-            instance_number=1,
-            manufacturer=_MAKER,
-            manufacturer_model_name=_MAKER,
-            software_versions=version(_MAKER),
-            device_serial_number="0",
-            series_description=f"{_RESEARCH} lesions",
-            content_label="LESIONS",
-            specific_character_set="ISO_IR 192",
-            omit_empty_frames=bool(labelled_array.any()),
-        )
+        try:
+            segmentation = highdicom.seg.Segmentation(
+                images,
+                labelled_array.T[in_file_order].astype(np.uint16),
+                "BINARY",
+                segments,
+                series_instance_uid=uid.generate_uid(None),
+                series_number=_series_number(images[0], 2000),
+                sop_instance_uid=uid.generate_uid(None),
+                instance_number=1,
+                manufacturer=_MAKER,
+                manufacturer_model_name=_MAKER,
+                software_versions=version(_MAKER),
+                device_serial_number="0",
+                series_description=f"{_RESEARCH} lesions",
+                content_label="LESIONS",
+                specific_character_set="ISO_IR 192",
+                omit_empty_frames=bool(labelled_array.any()),
+            )
+        except (AttributeError, KeyError, TypeError, ValueError) as error:  # its text may quote the patient's tags
+            raise InputError(
+                f"{source} has a header that a segmentation cannot be built on ({type(error).__name__}). "
+                "Export the original MR series, or leave out --write_dicom."
+            ) from None
         with atomic(path) as partial:
             segmentation.save_as(partial)
 
