@@ -1,6 +1,5 @@
 """Running bundles from tests: in this process, or as a user types it."""
 
-import json
 import subprocess
 import sys
 
@@ -11,11 +10,10 @@ BRIEF = {"epochs": 1, "steps_per_epoch": 2}
 
 
 def run(bundle, configs, data, output, **overrides):
-    """Run on the CPU with everything written under `output`; returns summary.json where there is one."""
+    """Run on the CPU with everything written under `output`; returns the summary."""
     declared = effective_config(bundle, configs.split())
     defaults = {"device": "cpu"} | ({"cache_dir": output / "cache"} if "cache_dir" in declared else {})
-    run_bundle(bundle, configs.split(), dataset_dir=data, output_dir=output, **defaults | overrides)
-    return json.loads((output / "summary.json").read_text()) if (output / "summary.json").exists() else None
+    return run_bundle(bundle, configs.split(), dataset_dir=data, output_dir=output, **defaults | overrides)
 
 
 def command(bundle, configs, *, processes=1, **overrides):

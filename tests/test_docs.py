@@ -29,7 +29,10 @@ def commands(page):
 
 def write_users_files(page, folder):
     """What a page on the study takes for granted, with each YAML block that starts with a file's name, cut short."""
-    studies = re.findall(r"```yaml\n# (\S+)\n(.*?)```", page.read_text(), re.DOTALL)
+    named = re.findall(r"```(?:yaml|python)\n# (\S+)\n(.*?)```", page.read_text(), re.DOTALL)
+    for file, text in named:
+        (folder / file).write_text(text)
+    studies = [(file, text) for file, text in named if text.startswith("cases:")]
     for file, text in studies:
         brief = {"overlays": ["quick"], "replicates": 1000, "overrides": {"epochs": 1, "steps_per_epoch": 1}}
         (folder / file).write_text(yaml.safe_dump(yaml.safe_load(text) | brief, sort_keys=False))
@@ -48,7 +51,7 @@ def name(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=name)
 def test_the_commands_on_a_page_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
+    monkeypatch.setattr(sys, "path", list(sys.path))
     main(["bundles", "--output", "bundles"])
     write_users_files(page, tmp_path)
     before = set(tmp_path.rglob("*"))

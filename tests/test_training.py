@@ -149,6 +149,15 @@ def test_fine_tuning_starts_from_the_starter_weights_and_remembers_their_scans(b
     assert set(record.seen) < set(tuned_record.seen)
 
 
+def test_fine_tuning_keeps_its_starting_weights_unless_it_does_better(train, monkeypatch):
+    start = train("start", epochs=1)
+    scores = iter([0.9, 0.5, 0.8])
+    monkeypatch.setattr(ImageQuality, "conclude", lambda *_: ({"ssim": next(scores)}, {}))
+    weights, record = read_weights(train("tuned", epochs=2, starter=start))
+    assert record.result == {"epoch": 0, "ssim": 0.9}
+    torch.testing.assert_close(dict(weights), dict(torch.load(start)), atol=0, rtol=0)
+
+
 def test_two_processes_stop_early_together_and_score_like_one(phantoms, tmp_path):
     paths = {
         "dataset_dir": phantoms[RECON],

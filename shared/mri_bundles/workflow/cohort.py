@@ -40,9 +40,9 @@ class Cohort:
         return {name: found for part in gather(mine) for name, found in part.items()}
 
 
-def find_cases(*, dataset_dir: str | None, kind: Kind, seed: int) -> list[Case]:
+def find_cases(*, dataset_dir: str | None, kind: Kind, seed: int, keep_names: bool = False) -> list[Case]:
     """Empty without a `dataset_dir`, so that MONAI's checks can build the engines. Those refuse to run."""
-    return read_cases(dataset_dir, kind=kind, seed=seed) if dataset_dir else []
+    return read_cases(dataset_dir, kind=kind, seed=seed, keep_names=keep_names) if dataset_dir else []
 
 
 def prostate_cohort(*, cases: Sequence[Case], split: str, fold: int, labelled: bool = False) -> Cohort:
