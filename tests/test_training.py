@@ -65,6 +65,18 @@ def test_a_resumed_run_equals_an_unbroken_one(bundle, phantoms, tmp_path):
     assert_same_training(tmp_path / "whole.pt", tmp_path / "parts.pt")
 
 
+def test_a_training_of_format_1_resumes_and_its_weights_load(train, phantoms, tmp_path):
+    old = train("old", epochs=1)
+    weights, progress = torch.load(old), state(old)
+    for record, added in ((weights._metadata["mri_bundles"], "network"), (progress, "definition")):
+        record["format_version"] = 1
+        del record[added], record["trained_for"]["takes"]
+    torch.save(weights, old)
+    torch.save(progress, old.with_suffix(".resume.pt"))
+    assert run(RECON, "train evaluate quick", phantoms[RECON], tmp_path, checkpoint=old)["ssim"] > 0
+    assert_same_training(train("old", epochs=2, resume=True), train("whole", epochs=2))
+
+
 def test_a_run_killed_at_several_moments_ends_like_an_unbroken_one(phantoms, train, tmp_path):
     killed = tmp_path / "killed.pt"
     paths = {

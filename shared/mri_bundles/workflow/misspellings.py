@@ -16,7 +16,8 @@ from mri_bundles.workflow.configs import Config, everything_in, merged, names_in
 from mri_bundles.workflow.overlays import check_order
 
 # MONAI's own keys, and those that its experiment tracking adds.
-_MONAI_KEYS = {"_meta_", "_desc_", "imports", "finalize", "tracking_uri", "experiment_name", "is_not_rank0"}
+MONAI_KEYS = {"_meta_", "_desc_", "imports", "finalize"}
+MONAI_KEYS |= {"tracking_uri", "experiment_name", "is_not_rank0", "save_execute_config"}
 
 
 def merged_for_job(files: Sequence[Path], overrides: Config) -> Config:
@@ -45,7 +46,7 @@ def merged_for_job(files: Sequence[Path], overrides: Config) -> Config:
 
 def refuse_unused_keys(config: Config, declared: Config) -> None:
     referenced = set(re.findall(r"[@%]((?:\w|#|::)+)", json.dumps(config, default=str).replace("::", "#")))
-    known = {*declared, *referenced, *(reference.partition("#")[0] for reference in referenced), *_MONAI_KEYS}
+    known = {*declared, *referenced, *(reference.partition("#")[0] for reference in referenced), *MONAI_KEYS}
     for key, value in config.items():
         if key not in known:
             raise _unknown(key, [name for name in declared if "#" not in name], "This config")

@@ -21,7 +21,7 @@ from mri_bundles.workflow.configs import Config, parts_of, read_config
 from mri_bundles.workflow.contract import Contract, contract_of
 from mri_bundles.workflow.definition import definition_of, is_all_ours
 from mri_bundles.workflow.distributed import barrier, say, world_size
-from mri_bundles.workflow.misspellings import merged_for_job, refuse_unknown_arguments, refuse_unused_keys
+from mri_bundles.workflow.misspellings import MONAI_KEYS, merged_for_job, refuse_unknown_arguments, refuse_unused_keys
 from mri_bundles.workflow.overlays import check_order, declared_keys
 from mri_bundles.workflow.own_code import code_folders, make_importable
 from mri_bundles.workflow.settings import RULES, checked
@@ -70,7 +70,7 @@ def check_workflow(workflow: ConfigWorkflow, files: Sequence[Path]) -> None:
         )
     declared = declared_keys(folder, configs, config["job"]) or config
     refuse_unused_keys(config, declared)
-    for key in config:
+    for key in config.keys() - MONAI_KEYS:
         config[key] = checked(key, config[key], declared.get(key))
     config["bundle_root"] = config["bundle_root"] or str(folder.parent)
     make_importable(config, code_folders(files or [folder / "inference.json"]))
