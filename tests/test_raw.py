@@ -14,21 +14,11 @@ from fastmri.data.subsample import RandomMaskFunc
 from fastmri.data.transforms import UnetDataTransform
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.raw import open_raw
+from mri_bundles.io.raw import open_raw, write_scan
 from mri_bundles.io.tables import read_table
 from mri_bundles.simulate.brain import write_brain_cohort
+from raw_scans import head, read_h5, rss
 from runs import BRAIN, BRIEF, run
-
-
-def reconstruction(path):
-    with h5py.File(path) as file:
-        return file["reconstruction"][()]
-
-
-def rss(kspace):
-    axes = (-2, -1)
-    images = np.fft.fftshift(np.fft.ifft2(np.fft.ifftshift(kspace, axes), norm="ortho"), axes)
-    return np.linalg.norm(images, axis=-3)
 
 
 @pytest.fixture
@@ -56,7 +46,7 @@ def test_zero_filling_equals_fastmris_transform_with_its_file_name_seed(scan, tm
         theirs = UnetDataTransform("multicoil", RandomMaskFunc([0.08], [4]))(
             file["kspace"][1], None, file["reconstruction_rss"][1], dict(file.attrs), scan.name, 1
         )
-    ours = torch.tensor(reconstruction(tmp_path / "out" / scan.name)[1])
+    ours = torch.tensor(read_h5(tmp_path / "out" / scan.name)[1])
     torch.testing.assert_close(((ours - theirs.mean) / theirs.std).clamp(-6, 6), theirs.image, atol=1e-4, rtol=0)
 
 
@@ -81,7 +71,7 @@ def test_an_undersampled_file_is_not_masked_again(scan, tmp_path, options):
         file.create_dataset("kspace", data=masked, **options)
         file["mask"] = mask
     run(BRAIN, "inference naive", scan.parent, tmp_path / "out")
-    np.testing.assert_allclose(reconstruction(tmp_path / "out" / scan.name), rss(masked)[:, 24:72], atol=1e-9)
+    np.testing.assert_allclose(read_h5(tmp_path / "out" / scan.name), rss(masked)[:, 24:72], atol=1e-9)
     with pytest.raises(InputError, match="already undersampled, so"):
         run(BRAIN, "train evaluate naive", scan.parent, tmp_path / "out", split="all")
 
@@ -101,6 +91,15 @@ def test_a_test_file_narrower_than_its_image_is_cropped_as_fastmri_crops_it(scan
     assert open_raw(scan).size == theirs.image.shape == (40, 40)
 
 
+def test_a_written_scan_keeps_its_pixel_size_and_contrast(tmp_path):
+    kspace = head(64, 48)[None]
+    details = {"patient": "p", "acquisition": "AXT2", "pixel_mm": (0.7, 0.9), "slice_mm": 5}
+    write_scan(tmp_path / "scan.h5", kspace, rss(kspace)[:, 16:48], **details)
+    scan = open_raw(tmp_path / "scan.h5")
+    assert (scan.acquisition, scan.placed) == ("AXT2", False)
+    np.testing.assert_allclose(scan.affine, np.diag([-0.9, -0.7, 5, 1]))
+
+
 def test_zero_padding_is_not_taken_for_undersampling(scan):
     with h5py.File(scan, "r+") as file:
         file["kspace"][...] *= np.abs(np.arange(48) - 24) < 18
@@ -117,7 +116,7 @@ def test_other_coil_counts_are_counted_refused_or_compressed(scan, weights, tmp_
     with pytest.raises(InputError, match=r"brain001\.h5 has 20 coils, and the model takes 16"):
         run(BRAIN, "inference quick", **options)
     assert [row["case"] for row in read_table(tmp_path / "out/failures.csv")] == ["brain001"]
-    assert reconstruction(tmp_path / "out/brain000.h5").shape == (2, 48, 48)
+    assert read_h5(tmp_path / "out/brain000.h5").shape == (2, 48, 48)
 
 
 def test_mixed_matrix_sizes_train_in_one_batch(tmp_path):
@@ -159,7 +158,7 @@ def test_ismrmrd_reconstructs_as_its_own_example_does(shepp_logan, tmp_path):
     subprocess.run(["ismrmrd_recon_cartesian_2d", path], check=True, capture_output=True)
     with h5py.File(path) as file:
         theirs = file["dataset/cpp/data"][0, 0, 0].T
-    ours = reconstruction(tmp_path / "out/scan.h5")[0]
+    ours = read_h5(tmp_path / "out/scan.h5")[0]
     np.testing.assert_allclose(ours / ours.max(), theirs / theirs.max(), atol=1e-5)
 
 

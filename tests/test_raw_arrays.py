@@ -86,6 +86,7 @@ def test_many_compressed_coils_are_not_taken_for_an_axis_of_kspace(tmp_path):
     [
         (SLICE.transpose(0, 2, 1), ["coil", "phase", "readout"], SLICE[None]),
         (STACK[:, 0], "slices readout phase", STACK[:, :1]),
+        (STACK[:, :1], None, STACK[:, :1]),
         (SLICE[0], None, SLICE[None, :1]),
         (SLICE[None, :, None], "coil,readout,phase", SLICE[None]),
         (np.stack([SLICE.real, SLICE.imag], -1), None, SLICE[None]),
@@ -105,6 +106,7 @@ def test_other_ways_to_save_an_array(tmp_path, array, axes, expected):
         (SLICE[..., None] * np.exp(-abs(np.arange(16) - 8) / 2), None, "3D scan"),
         (np.stack([SLICE[0]] * 6).reshape(2, 3, 64, 48).transpose(2, 3, 0, 1), None, "which axis holds the coils"),
         (SLICE, "slice,coil,readout,phase", "but 4 axes are named"),
+        (STACK[:, 0], None, "which axis holds the coils"),
         (SLICE, "coil,x,y", "not valid"),
         (SLICE[:, :20], None, "two axes of 32 or more"),
         (SLICE * np.nan, None, "NaN"),
@@ -134,6 +136,12 @@ def test_of_several_matlab_arrays_only_one_named_kspace_is_taken(tmp_path):
         open_raw(tmp_path / "two.mat")
     write_matlab_73(tmp_path / "named.mat", maps=2 * SLICE, kspace=SLICE)
     np.testing.assert_array_equal(kspace_of(tmp_path / "named.mat"), [SLICE])
+
+
+def test_a_dead_first_coil_does_not_make_two_scans_copies(tmp_path):
+    dead = STACK * (np.arange(4) > 0)[:, None, None]
+    first, second = (open_raw(write_h5(tmp_path / f"{index}.h5", dead[index, None])) for index in (0, 1))
+    assert first.fingerprint() != second.fingerprint()
 
 
 def test_masks_and_tables_beside_the_scans_are_no_scans(tmp_path):

@@ -46,13 +46,11 @@ def holds_complex_planes(path: Path) -> bool:
 
 
 def _usual_names(path: Path, shape: tuple[int, ...]) -> Names:
-    """The order of the axes that is usual in a format. MATLAB has none for coils and slices together."""
+    """The order of the axes that is usual in a format. MATLAB has none, and a third axis may be coils or slices."""
     suffix = path.suffix.lower()
-    if suffix == ".cfl" and math.prod(shape[3:4]) > 1:
-        return _BART_AXES + ("slice",) * (len(shape) - 4)
-    if suffix in (".cfl", ".mat"):
-        return ("readout", "phase", "coil") if len(shape) == 3 else ()
-    return ORDER[-len(shape) :] if len(shape) <= len(ORDER) else ()
+    if suffix == ".cfl":
+        return _BART_AXES + ("slice",) * (len(shape) - 4) if len(shape) >= 4 else ()
+    return ORDER if len(shape) == 4 and suffix != ".mat" else ()
 
 
 def _read_array(path: Path) -> np.ndarray:

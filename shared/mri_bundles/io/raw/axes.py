@@ -8,7 +8,7 @@ import numpy as np
 ORDER = ("slice", "coil", "readout", "phase")
 SMALLEST_MATRIX = 32  # the U-nets halve an image four times
 _CLEARLY = 3  # how many times larger one measure must be than another to decide anything
-_COILS_APART = 0.1  # see `_spread`: head coils give 0.3 to 0.7
+_COILS_APART = 0.2  # see `_spread`: head coils give 0.3 to 0.7, and the central slices of a head under 0.1
 
 Names = tuple[str, ...]
 
@@ -86,20 +86,14 @@ def _found(array: np.ndarray, usual: Names) -> Names:
     plane = kspace_axes(array)
     if plane is None or max(peaks[list(plane)]) < _CLEARLY:
         raise UnclearAxesError("it shows no clear echo, so it may hold images or noise and not k-space")
-    others = [axis for axis in range(array.ndim) if axis not in plane]
-    expected = usual.index("coil") if "coil" in usual and usual.index("coil") in others else None
-    coil = _coil_axis(array, plane, expected) if others else None
+    coil = evident_coil_axis(array, plane) if array.ndim > 2 else None
+    fits = plane == tuple(axis for axis, name in enumerate(usual) if name in ("readout", "phase"))
+    if fits and (coil is None or usual[coil] == "coil"):
+        return usual
+    if array.ndim > 2 and (fits or coil is None):
+        raise UnclearAxesError("its data do not show which axis holds the coils and which the slices")
     named = {coil: "coil", plane[0]: "readout", plane[1]: "phase"}
     return tuple(named.get(axis, "slice") for axis in range(array.ndim))
-
-
-def _coil_axis(array: np.ndarray, plane: tuple[int, int], expected: int | None) -> int:
-    seen = evident_coil_axis(array, plane)
-    if seen is not None and expected in (None, seen):
-        return seen
-    if seen is None and expected is not None:
-        return expected
-    raise UnclearAxesError("its data do not show which axis holds the coils and which the slices")
 
 
 def _peaks(array: np.ndarray) -> np.ndarray:

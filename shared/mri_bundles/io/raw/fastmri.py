@@ -45,7 +45,7 @@ class FastMriFile(RawFile):
             rows = columns = width
         self.size = min(rows, readout), columns
         if header:
-            self.pixel_mm, self.slice_mm = header.encoded.pixel_mm, header.encoded.thickness_mm or None
+            self.pixel_mm, self.slice_mm = header.encoded.pixel_mm or header.image.pixel_mm, header.thickness_mm
             self.limits = header.columns(width) if header.encoded.matrix[1] == width else None
         self.has_target = "reconstruction_rss" in file
         if self.has_target:
@@ -67,6 +67,10 @@ class FastMriFile(RawFile):
             return None
         with h5py.File(self.path) as file:
             return file["reconstruction_rss"][index].astype(np.float32, copy=False)
+
+
+def is_fastmri(file: h5py.File) -> bool:
+    return isinstance(file.get("kspace"), h5py.Dataset)
 
 
 def _is_usual(kspace: h5py.Dataset, header: Header | None) -> bool:

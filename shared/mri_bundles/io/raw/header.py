@@ -48,6 +48,10 @@ class Header:
     user_loops: tuple[int, ...]
     contrast: str
 
+    @property
+    def thickness_mm(self) -> float | None:
+        return self.image.thickness_mm or self.encoded.thickness_mm or None
+
     def columns(self, width: int) -> range:
         """The columns of `steps` in a k-space of `width` columns."""
         first = width // 2 - self.centre_step

@@ -14,7 +14,7 @@ from mri_bundles.io.formats import ARRAY_SUFFIXES
 from mri_bundles.io.geometry import LPS_TO_RAS
 from mri_bundles.io.raw.arrays import ArrayFile, holds_complex_planes
 from mri_bundles.io.raw.axes import SMALLEST_MATRIX, UnclearAxesError
-from mri_bundles.io.raw.fastmri import FastMriFile, attribute
+from mri_bundles.io.raw.fastmri import FastMriFile, attribute, is_fastmri
 from mri_bundles.io.raw.file import RawFile
 from mri_bundles.io.raw.header import Fields, patient_in_header
 from mri_bundles.io.raw.ismrmrd.file import IsmrmrdFile, measurements
@@ -61,7 +61,8 @@ class RawScan:
         middle = typical_slice(file.kspace, self.slices)
         self.layout = layout = find_layout(middle, echo=file.echo, limits=file.limits)
         self.acquired, self.undersampled, self.acceleration = layout.acquired, layout.undersampled, layout.acceleration
-        self._digest = hashlib.sha256(middle[0, file.stored_rows].astype(np.complex64).tobytes()).hexdigest()
+        coil = next(coil for coil in middle if coil.any())  # a dead coil is the same in every scan
+        self._digest = hashlib.sha256(coil[file.stored_rows].astype(np.complex64).tobytes()).hexdigest()
 
     def kspace(self, index: int) -> np.ndarray:
         """A slice (coil, readout, phase), with its echo in the middle."""
@@ -90,7 +91,7 @@ def open_raw(path: Path, axes: str | Sequence[str] | None = None) -> RawScan:
         if path.suffix.lower() in ARRAY_SUFFIXES:
             return RawScan(ArrayFile(path, axes))
         with h5py.File(path) as file:
-            return RawScan(FastMriFile(path, file, axes) if "kspace" in file else IsmrmrdFile(path, file))
+            return RawScan(FastMriFile(path, file, axes) if is_fastmri(file) else IsmrmrdFile(path, file))
 
 
 def holds_kspace(path: Path) -> bool:
@@ -108,14 +109,14 @@ def is_other_than_ismrmrd(path: Path) -> bool:
     if path.suffix.lower() in ARRAY_SUFFIXES:
         return True
     with suppress(OSError), h5py.File(path) as file:
-        return "kspace" in file
+        return is_fastmri(file)
     return False
 
 
 def header_fields(path: Path) -> Fields | None:
     """A file's ISMRMRD header. A bare array has none. Nor has a damaged file, which is refused when it is read."""
     with suppress(InputError), reading(path), h5py.File(path) as file:
-        return Fields(file["ismrmrd_header"][()] if "kspace" in file else measurements(file)[0]["xml"][0])
+        return Fields(file["ismrmrd_header"][()] if is_fastmri(file) else measurements(file)[0]["xml"][0])
     return None
 
 

@@ -49,7 +49,7 @@ class IsmrmrdFile(RawFile):
         self.shape = (len(heads), int(heads["active_channels"].max()), *grid.matrix)
         check_size(*self.shape)
         self.size, self.pixel_mm, self.acquisition = grid.size, grid.pixel_mm, header.contrast
-        self.slice_mm = header.image.thickness_mm or header.encoded.thickness_mm or None
+        self.slice_mm = header.thickness_mm
 
         (readout, width), samples, head = grid.matrix, header.encoded.matrix[0], heads[len(heads) // 2]
         self.stored_rows = slice(readout // 2 - samples // 2, readout // 2 - samples // 2 + samples)
