@@ -128,7 +128,7 @@ def test_a_separate_calibration_scan_is_centred_and_kept_out_of_the_image(tmp_pa
         lines += readouts(skipped, counters={"slice": number})
     sample = sample_of(write_mrd(tmp_path / "scan.h5", lines, ENCODED, IMAGE, calibration=mode), 1)
     np.testing.assert_array_equal(sample["scan"].kspace(1), skipped)
-    expected = to_images(np.pad(3 * KSPACE[:, 32:96, 26:38], ((0, 0), (32, 32), (0, 0))))[:, 32:96]
+    expected = to_images(np.pad(3 * KSPACE[:, 32:96, 26:38], ((0, 0), (32, 32), (0, 0))))
     np.testing.assert_allclose(to_images(sample["calibration"].numpy()), expected, atol=1e-8)
 
 

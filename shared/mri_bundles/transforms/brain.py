@@ -4,7 +4,7 @@ import torch
 from monai.transforms import RandomizableTransform
 
 from mri_bundles.kspace.coils import combined
-from mri_bundles.kspace.fourier import centre_crop, fftc, power, zero_filled
+from mri_bundles.kspace.fourier import centre_crop, fftc, ifftc, power, zero_filled
 from mri_bundles.transforms.adapter import Adapter
 from mri_bundles.transforms.raw import CompressCoilsd
 from mri_bundles.transforms.sample import Sample
@@ -44,6 +44,10 @@ class BrainAdapter(Adapter):
         scan = sample["scan"]
         rows = sample["rows"] if sample["mask"].shape[-2] == 1 else range(scan.readout)
         measured = zero_filled(sample["lines"], sample["columns"], scan.width, rows)
+        if "calibration" in sample:  # it needs the field of view of the images
+            sample = sample | {
+                "calibration": fftc(ifftc(sample["calibration"], (-2,))[:, rows.start : rows.stop], (-2,))
+            }
         # Raw values can be so small or so large that their squares leave single precision.
         peak = torch.view_as_real(sample["lines"]).abs().max().clamp_min(1e-30)
         image = power(centre_crop(measured.div_(peak), (len(sample["rows"]), scan.size[1]))).sqrt_()

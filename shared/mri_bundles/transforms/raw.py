@@ -8,7 +8,7 @@ from mri_bundles.errors import InputError
 from mri_bundles.io.raw.fastmri import FastMriFile
 from mri_bundles.io.raw.scan import RawScan, reading
 from mri_bundles.kspace.coils import combined, compress_coils
-from mri_bundles.kspace.fourier import centre_crop, fftc, ifftc
+from mri_bundles.kspace.fourier import centre_crop, ifftc
 from mri_bundles.kspace.masks import brain_mask
 from mri_bundles.transforms.sample import Sample
 
@@ -113,8 +113,6 @@ class MaskKspaced(RandomizableTransform):
         lines = torch.from_numpy(kspace.take(columns, -1).astype(np.complex64, copy=False))
         if not torch.view_as_real(lines).sum().isfinite():
             raise InputError(f"{scan.path} holds NaN or infinite samples in slice {data['slice']}. Export it again")
-        if "calibration" in data and len(known) == 1:  # it needs the field of view of the images that the model gets
-            data["calibration"] = fftc(ifftc(data["calibration"], (-2,))[:, data["rows"]], (-2,))
         return data | {
             "lines": lines,
             "columns": torch.from_numpy(columns),
