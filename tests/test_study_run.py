@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from mri_bundles.study.ledger import Ledger
 from scipy import ndimage
 
 from mri_bundles.cli import main
@@ -17,7 +18,6 @@ from mri_bundles.demo import Size, demo
 from mri_bundles.io.cases import Case, write_cases
 from mri_bundles.io.tables import read_table
 from mri_bundles.io.volumes import write_volume
-from mri_bundles.study.ledger import Ledger
 
 AFFINE = np.diag([1.0, 1.0, 3.0, 1.0])
 NAMES = ["<b>x</b>", "=1+1", *(f"case{number}" for number in range(2, 7))]

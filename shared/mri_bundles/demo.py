@@ -1,25 +1,20 @@
-"""The whole product on phantoms: the prostate study, the brain comparison, and an inference with each bundle."""
+"""The whole product on phantoms: the probe, the prostate paper's study, and the brain paper's comparison."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.cases import assign_splits, read_cases, select, write_cases
-from mri_bundles.simulate.prostate import write_prostate_cohort
-from mri_bundles.study.brain import compare_brain_models
+from mri_bundles.io.cases import assign_splits, read_cases, write_cases
 from mri_bundles.study.conduct import conduct
-from mri_bundles.study.jobs import Job, Jobs
-from mri_bundles.study.ledger import Ledger
-from mri_bundles.study.plan import Plan
-from mri_bundles.study.run import Run
-from mri_bundles.study.settings import Model, Study, read_study
-from mri_bundles.study.workers import Start, workers
+from mri_bundles.study.layout import Layout
+from mri_bundles.study.settings import read_study
+from mri_bundles.study.steps.workers import Workers
 
-PROSTATES, BRAINS = "phantoms/prostate", "phantoms/brain"
+PROSTATES, BRAINS, PROBED = "phantoms/prostate/cases.csv", "phantoms/brain/cases.csv", "phantoms/prostate/probed.csv"
 HEADER = "# The demo's study. Change it, and run `mri-bundles study` on it: only what changed is redone.\n"
 
 
@@ -29,71 +24,80 @@ class Size:
 
     training_patients: int = 50
     test_patients: int = 78
+    probed_patients: int = 6
     brains: int = 20
     overrides: dict[str, Any] = field(default_factory=dict)
+    probe: dict[str, Any] = field(default_factory=dict)
 
 
 def demo(output: Path, size: Size = Size()) -> None:
-    settings = output / "study.yaml"
-    content = {"cases": f"{PROSTATES}/cases.csv", "output": ".", "margin": 0.05, "overlays": ["quick"]}
-    content |= {"overrides": size.overrides} if size.overrides else {}
-    text = HEADER + yaml.safe_dump(content, sort_keys=False)
-    if settings.exists() and settings.read_text(encoding="utf-8", errors="replace") != text:
-        raise InputError(
-            f"{settings} is not the demo's own. Run it with `mri-bundles study`, or give another --output."
+    studies = _studies(size)
+    for file in filter(Path.exists, (output / name for name in studies)):
+        if not file.read_text(encoding="utf-8", errors="replace").startswith(HEADER):
+            raise InputError(
+                f"{file} is not the demo's own. Run it with `mri-bundles study`, or give another --output."
+            )
+    output.mkdir(parents=True, exist_ok=True)
+    for name, (_, content) in studies.items():
+        if not (output / name).exists():
+            text = yaml.safe_dump(content, sort_keys=False, default_flow_style=None)
+            (output / name).write_text(HEADER + text, encoding="utf-8")
+
+    with Workers() as workers:
+        print(f"Simulating phantoms. Each step's log is in {output / 'logs'}.", flush=True)
+        simulations = {PROBED: _simulate_prostates, BRAINS: _simulate_brains}
+        log = Layout(output).log("simulating")
+        workers.run(
+            [(log, partial(make, output, size)) for last, make in simulations.items() if not (output / last).exists()]
         )
-
-    with workers(output / "logs") as start:
-        if not settings.exists():
-            brains = start("simulating brains", _simulate_brains, output, size)
-            start("simulating prostates", _simulate_prostates, output, size).result()
-            brains.result()
-            settings.write_text(text, encoding="utf-8")
-        study = read_study(settings)
-        _share_out(start, study, size)
-    conduct(study)
-    print(f"\nOpen {study.output / 'report.html'} for the prostate study,")
-    print(f"and {study.output / 'brain.html'} for the brain comparison.")
+        for number, (name, (question, _)) in enumerate(studies.items(), 1):
+            print(f"\n{number}. {question}\n", flush=True)
+            conduct(read_study(output / name), shared=workers)
+    print("\nOpen these reports:")
+    for name, (question, _) in studies.items():
+        print(f"  {read_study(output / name).output / 'report.html'}\n    {question}")
 
 
-def _share_out(start: Start, study: Study, size: Size) -> None:
-    """Every step but the analysis, each as soon as its inputs are there, and the longest first."""
-    home, arms = study.output, sorted(study.arms, key=lambda arm: not arm.model.train)
-    detector = start("training the detector", _step, study, Run.train_detector)
-    images = {arm.name: start(f"reconstructing {arm.name}", _step, study, Run.make_images, arm) for arm in arms}
-    multinet = start("comparing the brain models", compare_brain_models, home, home / BRAINS, size.overrides)
-    made = {name: step.result() for name, step in images.items()}
-    steps = [start(f"detection on {arm.name}", _step, study, Run.detect, arm, detector.result()) for arm in arms]
-    for bundle, overlays, checkpoint in (
-        ("multinet_brain", (), multinet.result()),
-        ("prostate_dlrecon", ("r4",), made["R4 U-Net"].sources[0]),
-        ("prostate_dldetect", ("ensemble",), detector.result()),
-    ):
-        job = Job(f"inference with {bundle}", bundle, Model((*overlays, "quick"), {}), seed=0)
-        steps.append(start(job.name, _infer, home, job, checkpoint))
-    for step in steps:
-        step.result()
+def _studies(size: Size) -> dict[str, tuple[str, dict[str, Any]]]:
+    """By file name, each study's question and content. The trainings are cut short, which is enough for phantoms."""
+
+    def brief(**overrides: int) -> dict[str, Any]:
+        return {"overrides": overrides | size.overrides}
+
+    probe = {"cases": PROBED, "split": "all", "probe": {"only": True} | size.probe, "paper_arms": False}
+    probe["arms"] = {
+        f"R{acceleration} {name}": {"overlays": [f"r{acceleration}", overlay]}
+        for acceleration in (4, 8)
+        for name, overlay in (("zero-filled", "naive_phase"), ("consistent", "consistent"))
+    }
+    prostate = {"cases": PROSTATES, "output": ".", "margin": 0.05, "overlays": ["quick"]}
+    prostate |= {"scoring": {"spacing": [1, 1, None], "crop": [96, 96, 8]}}
+    prostate |= {"reconstruction": brief(epochs=4), "detector": brief(epochs=3)}
+    brain = {"cases": BRAINS, "overlays": ["quick"], **brief(epochs=8), "paper_arms": False}
+    brain["arms"] = {
+        "Zero-filled": {"overlays": ["naive"]},
+        "Unet-16": {"overlays": ["unet32"], "baseline": "Zero-filled"},
+        "Multinet-8": {"overlays": [], "baseline": "Unet-16"},
+    }
+    return {
+        "probe.yaml": ("How small a lesion survives? The probe needs no training and no labels.", probe),
+        "study.yaml": ("Are the lesions still found? This trains two U-Nets and a detector.", prostate),
+        "brain.yaml": ("Does keeping the coils apart help in the brain? This trains two small networks.", brain),
+    }
 
 
 def _simulate_brains(output: Path, size: Size) -> None:
     from mri_bundles.simulate.brain import write_brain_cohort  # only the workers need torch
 
-    write_brain_cohort(output / BRAINS, patients=size.brains)
+    write_brain_cohort((output / BRAINS).parent, patients=size.brains)
 
 
 def _simulate_prostates(output: Path, size: Size) -> None:
-    cases = write_prostate_cohort(output / PROSTATES, patients=size.training_patients + size.test_patients)
-    splits = ["train"] * size.training_patients + ["test"] * size.test_patients
-    cases = [replace(case, split=split, fold=None) for case, split in zip(cases, splits, strict=True)]
-    write_cases(output / PROSTATES / "cases.csv", assign_splits(cases, seed=0))
+    from mri_bundles.simulate.prostate import write_prostate_cohort
 
-
-def _step(study: Study, step: Callable[..., Any], *arguments: Any) -> Any:
-    return step(Run(Plan(study), Jobs(Ledger(study.output))), *arguments)
-
-
-def _infer(home: Path, job: Job, checkpoint: Path) -> None:
-    brain = job.bundle == "multinet_brain"
-    cases = read_cases(home / BRAINS, kind="raw") if brain else read_cases(home / PROSTATES, kind="volume")
-    scan, folder = select(cases, "test", 0)[0].image, home / "inference" / job.bundle
-    Jobs(Ledger(home)).evaluate(job, ["inference"], folder, (scan, checkpoint), dataset_dir=scan, checkpoint=checkpoint)
+    if not (output / "weights").exists():  # else the phantoms are there, and were trained on
+        cases = write_prostate_cohort((output / PROSTATES).parent, patients=size.training_patients + size.test_patients)
+        splits = ["train"] * size.training_patients + ["test"] * size.test_patients
+        cases = [replace(case, split=split, fold=None) for case, split in zip(cases, splits, strict=True)]
+        write_cases(output / PROSTATES, assign_splits(cases, seed=0))
+    write_cases(output / PROBED, read_cases(output / PROSTATES, kind="volume")[-size.probed_patients :])

@@ -73,10 +73,17 @@ def _score_case(prediction: Path, label: Path, rule: CandidateRule | None, hit_r
     mask = truth.array[bounding_box(truth.array)] if truth.array.dtype.kind == "f" else np.zeros(0)
     if (mask != mask.round()).any():
         raise InputError(f"{label} holds fractions, so it is not a mask. Are predictions and labels swapped?")
-    heatmap = read_heatmap(prediction, truth, str(label))
+    return match(candidates_on(prediction, truth, rule, str(label)), label_lesions(truth.array), hit_rule)
+
+
+def candidates_on(
+    prediction: Path, mask: Volume, rule: CandidateRule | None, mask_name: str = "its scan"
+) -> Candidates:
+    """The candidates of a heatmap file, found on its own grid and then moved onto that of `mask`."""
+    heatmap = read_heatmap(prediction, mask, mask_name)
     candidates = _candidates(prediction, heatmap.array, rule)
-    moved = resample(Volume(candidates.labels, heatmap.affine), truth.array.shape, truth.affine, nearest=True)
-    return match(Candidates(moved, candidates.confidences), label_lesions(truth.array), hit_rule)
+    moved = resample(Volume(candidates.labels, heatmap.affine), mask.array.shape, mask.affine, nearest=True)
+    return Candidates(moved, candidates.confidences)
 
 
 def _candidates(path: Path, heatmap: np.ndarray, rule: CandidateRule | None) -> Candidates:

@@ -64,6 +64,12 @@ def overlaps(candidates: Candidates, lesions: np.ndarray, measure: str) -> np.nd
     return 2 * shared / both_sizes.clip(1) if measure == "dice" else shared / (both_sizes - shared).clip(1)
 
 
+def pair_up(worth: np.ndarray) -> dict[int, int]:
+    """At most one column for each row and one row for each column, with the highest sum of positive `worth`."""
+    pairs = zip(*linear_sum_assignment(worth.clip(0), maximize=True), strict=True)
+    return {int(row): int(column) for row, column in pairs if worth[row, column] > 0}
+
+
 def match(candidates: Candidates, lesions: np.ndarray, rule: HitRule = HitRule()) -> list[Finding]:
     """One finding for each lesion of `label_lesions`, in order, then one for each candidate that is not a hit."""
     overlap = overlaps(candidates, lesions, rule.overlap)
@@ -71,8 +77,7 @@ def match(candidates: Candidates, lesions: np.ndarray, rule: HitRule = HitRule()
     # Any positive worth per candidate gives the most hits. Ranks give the most at every confidence threshold too.
     ranks = np.unique(candidates.confidences, return_inverse=True)[1]
     worth = 1 + overlap if rule.prefer == "overlap" else 1 + ranks + overlap / (len(overlap) + 1)
-    pairs = zip(*linear_sum_assignment(worth * enough, maximize=True), strict=True)
-    hit_by = {int(lesion): int(candidate) for lesion, candidate in pairs if enough[lesion, candidate]}
+    hit_by = pair_up(worth * enough)
 
     confidences = candidates.confidences.tolist()
     findings = []

@@ -38,3 +38,20 @@ def label_regions(array: np.ndarray) -> np.ndarray:
     labels = blank_like(array, np.min_scalar_type(count))
     labels[box] = inside
     return labels
+
+
+def places(labels: np.ndarray, affine: np.ndarray, count: int = 0) -> list[dict[str, float]]:
+    """The volume in ml and the centre in RAS mm of each numbered region, and of at least `count` of them.
+
+    A region without voxels, which resampling can leave, lies at the centre of the volume.
+    """
+    box = bounding_box(labels)
+    regions = ndimage.value_indices(labels[box], ignore_value=0) if labels[box].size else {}
+    corner, voxel_ml = [side.start for side in box], abs(np.linalg.det(affine)) / 1000
+    rows = []
+    for number in range(1, max([count, *map(int, regions)]) + 1):
+        voxels = regions.get(number)
+        middle = np.mean(voxels, axis=1) + corner if voxels else np.array(labels.shape) / 2
+        x, y, z, _ = (affine @ [*middle, 1]).round(2).tolist()
+        rows.append({"volume_ml": round(len(voxels[0]) * voxel_ml, 4) if voxels else 0.0, "x": x, "y": y, "z": z})
+    return rows

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import nan
+from math import ceil, log, nan
 
 import numpy as np
 from scipy import stats
@@ -77,19 +77,55 @@ class Bootstrap:
         return self(lambda weights: totals @ weights / np.where((cases := counts @ weights) > 0, cases, nan))
 
 
+def mean_bounds(mean: Resampled) -> tuple[float, float]:
+    """The 95% bounds of a mean over patients: the wider of BCa's and Student's on each side.
+
+    A bootstrap never leaves the range of its patients, which is too narrow when they are few.
+    """
+    influence = mean.estimate - mean.jackknife
+    if not np.isfinite(influence).all():  # one patient holds all the data
+        return nan, nan
+    patients = max(int(np.count_nonzero(~np.isclose(influence, 0, atol=1e-14))), 2)
+    reach = stats.t.ppf(0.975, patients - 1) * np.linalg.norm(influence) * ((patients - 1) / patients) ** 0.5
+    low, high = mean.interval()
+    return min(low, mean.estimate - reach), max(high, mean.estimate + reach)
+
+
 def unseen_loss(lesion_patients: int, tail: float) -> float:
     """The exact binomial bound for no event: an arm could fail this share of patients, yet none of these."""
     return 1 - tail ** (1 / lesion_patients) if lesion_patients else nan
 
 
-def verdict_bounds(difference: Resampled, tail: float, *, lesion_patients: int) -> tuple[float, float]:
-    """The bounds of a change in normalised pAUC that each leave out at most `tail`.
+def fewest_lesion_patients(margin: float, tail: float) -> int:
+    """The least number of patients with lesions whose `unseen_loss` is within the margin."""
+    return ceil(log(tail) / log(1 - margin))
 
-    A bootstrap draws only the losses that the cohort holds, so the lower bound also leaves room for those that it
-    could have missed. Patients count, not lesions, since a patient's lesions may vanish together.
+
+def pauc_bounds(pauc: Resampled, tail: float, *, lesion_patients: int, least: float = -1) -> tuple[float, float]:
+    """The bounds of a normalised pAUC (`least` is 0), or of a difference of two, that each leave out at most `tail`.
+
+    If no lesion happened to be lost or gained in these patients, the bootstrap interval is too narrow. So each bound
+    also leaves room for what the cohort could have missed. Patients count, since their lesions may vanish together.
+    Where the bootstrap already shows a loss, enough patients have changed for its upper bound to stand.
     """
-    low, high = difference.interval(tail)
-    return min(low, difference.estimate - unseen_loss(lesion_patients, tail)), high
+    low, high = pauc.interval(tail)
+    unseen = unseen_loss(lesion_patients, tail)
+    low, high = min(low, pauc.estimate - unseen), high if high < 0 else max(high, pauc.estimate + unseen)
+    return float(np.maximum(low, least)), float(np.minimum(high, 1))
+
+
+def sensitivity_band(
+    estimate: np.ndarray, replicates: np.ndarray, *, lesion_patients: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pointwise 95% bounds of a FROC curve, from its `replicates` (point, replicate).
+
+    They are the bootstrap's percentiles, or Wilson's bounds for that many patients where those are wider.
+    """
+    low, high = np.nanquantile(replicates, [0.025, 0.975], axis=1)
+    weight = stats.norm.ppf(0.975) ** 2 / lesion_patients
+    reach = np.sqrt(weight * (estimate * (1 - estimate)).clip(0) + weight**2 / 4)
+    wilson_low, wilson_high = ((estimate + weight / 2 + side * reach) / (1 + weight) for side in (-1, 1))
+    return np.minimum(low, wilson_low).clip(0, 1), np.maximum(high, wilson_high).clip(0, 1)
 
 
 def verdict(low: float, high: float, *, margin: float, lesions: int, reference_low: float) -> str:

@@ -1,67 +1,57 @@
 """A study from start to end: run, analyse, report."""
 
-import json
+from contextlib import ExitStack
 from dataclasses import asdict
-from pathlib import Path
+from functools import partial
 
 from mri_bundles.errors import InputError
-from mri_bundles.study.jobs import Jobs
-from mri_bundles.study.ledger import Ledger, key_of
+from mri_bundles.io.files import locked
+from mri_bundles.study.analyse import analyse
 from mri_bundles.study.plan import Plan
 from mri_bundles.study.run import Run
 from mri_bundles.study.settings import Study
-from mri_bundles.study.tables import FILES, RESULT_FILES
-from mri_bundles.wording import counted
-from mri_bundles.workflow.distributed import say
+from mri_bundles.study.steps.steps import Step, Steps, on_main, release_key
+from mri_bundles.study.steps.workers import Workers
+from mri_bundles.study.tables import FILES, load_tables
+from mri_bundles.study.terminal import terminal_text
+from mri_bundles.workflow.distributed import is_main, say
 
-_PACKAGE = Path(__file__).parents[1]
-
-
-def conduct(study: Study, *, from_tables: bool = False) -> None:
-    """Bring the output folder up to date and print the verdicts."""
-    ledger, tables, report = Ledger(study.output), study.output / "tables", study.output / "report.html"
-    if not from_tables:
-        plan = Plan(study)
-        Run(plan, Jobs(ledger, before_work=plan.check_configs))()
-    if missing := [name for name in FILES if not (tables / name).is_file()]:
-        raise InputError(f"{tables} has no {missing[0]}. Run the study once without --from-tables.")
-
-    code = sorted(
-        file
-        for pattern in ("study/**/*.py", "study/report/templates", "metrics/*.py")
-        for file in _PACKAGE.glob(pattern)
-    )
-    shown = (study.title, [arm.name for arm in study.arms], study.reader_arm, study.reader_cases, from_tables)
-    key = key_of(ledger.content([*(tables / name for name in FILES), *code]), asdict(study.analysis), shown)
-    outputs = [report, *(tables / name for name in RESULT_FILES), study.output / "figures", study.output / "reader"]
-    ledger.step("analysis and report", key, outputs, lambda: _report(study), alone=True)
-    say(f"\n{_verdicts(tables / 'results.json')}\n\nThe report is {report}")
+_ANSWER = "answer.json"
 
 
-def _report(study: Study) -> None:
-    from mri_bundles.study.report.write import write_report  # SciPy's statistics and Matplotlib are slow to import
+def conduct(study: Study, *, from_tables: bool = False, shared: Workers | None = None) -> None:
+    """Bring the output folder up to date and print the answer. Small studies can use workers that are `shared`."""
+    plan = None if from_tables else Plan(study)
+    with ExitStack() as stack:
+        if is_main():
+            stack.enter_context(locked(study.output / ".steps" / "lock", study.output))
+        steps = Steps(study.output, shared or stack.enter_context(Workers(study.processes)))
+        if plan:
+            Run(plan, steps, side_by_side=bool(shared))()
+        ledger, report, name = steps.ledger, study.output / "report.html", "analysis and report"
+        saved = [file for name in (*FILES.values(), "provenance.json") if (file := steps.layout.tables / name).exists()]
+        shown = (study.title, study.reader_arm, study.reader_cases, from_tables)
+        if from_tables:
+            ledger.begin(name)
+        outputs = [
+            report,
+            steps.layout.tables,
+            ledger.folder / _ANSWER,
+            study.output / "figures",
+            study.output / "report_images",
+        ]
+        key = release_key(ledger.content(saved), asdict(study.analysis), shown)
+        steps.here(Step(name, key, outputs, partial(on_main, partial(_report, study, steps))))
+        say(f"\n{ledger.read(_ANSWER).get('text')}\n\nThe report is {report}")
 
-    write_report(study)
 
+def _report(study: Study, steps: Steps) -> None:
+    from mri_bundles.study.report.write import write_report  # Matplotlib is slow to import
 
-def _verdicts(path: Path) -> str:
-    results = json.loads(path.read_bytes())
-    summary, arms = results["summary"], results["arms"]
-    width = max(len(row["arm"]) for row in arms)
-    columns = {"SSIM": ("ssim", ".3f")}
-    if summary["no_verdict"] != "no detector":
-        columns |= {"pAUC": ("pauc_normalised", ".3f"), "change": ("difference", "+z.3f"), "verdict": ("verdict", "")}
-    lines = [["", *columns]] + [
-        [row["arm"], *("" if row.get(key) is None else format(row[key], style) for key, style in columns.values())]
-        for row in arms
-    ]
-    table = [f"{name:<{width}}  {'  '.join(f'{cell:>6}' for cell in cells)}".rstrip() for name, *cells in lines]
-    patients = counted(summary["patients"], "patient")
-    scope = f"Normalised pAUC, margin {summary['margin']}; {counted(summary['lesions'], 'lesion')} in {patients}"
-    ending = {
-        None: scope,
-        "few lesions": f"{scope}: so few cases allow no verdict",
-        "blind detector": f"{scope}: the detector finds too little on R1 for a verdict",
-        "no detector": f"Image quality of {patients}: without a detector there is no verdict",
-    }
-    return "\n".join([*table, f"{ending[summary['no_verdict']]}."])
+    tables = load_tables(study.output)
+    if tables.arms != [arm.name for arm in study.arms]:
+        raise InputError(f"{steps.layout.tables} holds other arms than the study names. Run it without --from-tables.")
+    results = analyse(tables, study.analysis)
+    results.save(steps.layout.tables)
+    write_report(study, tables, results)
+    steps.ledger.write(_ANSWER, {"text": terminal_text(tables, results)})

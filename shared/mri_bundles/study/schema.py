@@ -9,6 +9,7 @@ import yaml
 from jsonschema import Draft202012Validator, ValidationError
 
 from mri_bundles.errors import InputError
+from mri_bundles.study.probe.settings import SCHEMA as PROBE
 from mri_bundles.wording import instead
 
 Rule = dict[str, Any]
@@ -37,12 +38,31 @@ CONFIGS = {
     "overlays": _rule("array", "a list such as [r4, naive]", items=TEXT),
     "overrides": _rule("object", "a mapping such as {epochs: 10}", propertyNames=TEXT),
 }
-ARM = _section(folder=TEXT, acceleration=_whole(1, 64), checkpoint=TEXT, train=SWITCH, baseline=TEXT, **CONFIGS)
-DETECTOR = _section(checkpoint=TEXT, **CONFIGS) | {
+ARGUMENT = {"type": ["string", "number"], "description": "text or a number (put {braces} in quotes)"}
+COMMAND = _rule(
+    "array", 'a list of arguments, such as [python, my.py, "{input}", "{output}"]', items=ARGUMENT, minItems=1
+)
+ARM = _section(
+    folder=TEXT, command=COMMAND, acceleration=_whole(1, 64), checkpoint=TEXT, train=SWITCH, baseline=TEXT, **CONFIGS
+)
+DETECTOR = _section(checkpoint=TEXT, folds=SWITCH, command=COMMAND, heatmaps=TEXT, bundle=TEXT, **CONFIGS) | {
     "type": ["object", "boolean"],
     "not": {"const": True},
     "description": "a mapping of keys to values, or false",
 }
+FRACTION = _rule("number", "a number from 0 to 1", minimum=0, maximum=1)
+MILLIMETRES = {"type": ["number", "null"], "description": "0.1 to 10 mm, or null", "minimum": 0.1, "maximum": 10}
+SCORING = _section(
+    spacing=_rule("array", "three sizes in mm, such as [0.5, 0.5, null]", items=MILLIMETRES, minItems=3, maxItems=3),
+    crop=_rule("array", "three voxel counts, such as [256, 256, 16]", items=_whole(1, 4096), minItems=3, maxItems=3),
+    candidates=_section(peak_fraction=FRACTION, min_voxels=_whole(0, 10**6), floor=FRACTION, most=_whole(1, 10_000))
+    | {"type": ["object", "string"], "pattern": "^none$", "description": "a mapping such as {most: 10}, or none"},
+    hit=_section(
+        overlap={"enum": ["iou", "dice"], "description": "iou or dice"},
+        min_overlap=FRACTION,
+        prefer={"enum": ["confidence", "overlap"], "description": "confidence or overlap"},
+    ),
+)
 STUDY = _section(
     title=TEXT,
     cases=TEXT,
@@ -56,6 +76,9 @@ STUDY = _section(
     operating_point=RATE,
     reconstruction=_section(**CONFIGS),
     detector=DETECTOR,
+    scoring=SCORING,
+    probe=PROBE,
+    processes=_whole(1, 256),
     paper_arms=SWITCH,
     arms=_rule("object", "a mapping of names to arms", propertyNames=TEXT, additionalProperties=ARM),
     reader=_section(arm=TEXT, cases=_whole(1, 500)),

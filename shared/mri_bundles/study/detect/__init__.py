@@ -1,0 +1,1 @@
+"""Images to heatmaps: our detector, a command, another bundle or folders of heatmaps."""

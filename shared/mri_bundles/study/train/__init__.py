@@ -1,0 +1,1 @@
+"""Training what a study needs, once."""
