@@ -25,14 +25,14 @@ def smooth_phase(slices: Tensor, random: np.random.RandomState) -> Tensor:
     return functional.interpolate(torch.tensor(coarse).to(slices), shape[-2:], mode="bicubic", align_corners=True)
 
 
-def _as_slices(image: MetaTensor, axis: int) -> Tensor:
+def _as_slices(image: Tensor, axis: int) -> Tensor:
     """(1, x, y, z) as (z, 1, readout, phase), where the in-plane `axis` is phase-encoded."""
-    return image.as_tensor().movedim((3, 1 + axis), (0, 3)).contiguous()
+    return image.movedim((3, 1 + axis), (0, 3)).contiguous()
 
 
 def default_phase_seed(image: MetaTensor, axis: int = 0) -> int:
     """A hash of the first slice, so that a scan gets the same phase whatever its name or format."""
-    return zlib.crc32(_as_slices(image[..., :1], axis)[0].cpu().numpy())
+    return zlib.crc32(_as_slices(image.as_tensor()[..., :1], axis).cpu().numpy().data)
 
 
 class Undersampled(RandomizableTransform):
@@ -67,7 +67,7 @@ class Undersampled(RandomizableTransform):
         axis = 0 if self.direction == "left_right" else data["phase_axis"]
         if axis not in (0, 1):
             raise InputError(f'{data["case"].image} does not record its phase direction. Use "--direction left_right"')
-        slices = _as_slices(data["image"], axis)
+        slices = _as_slices(data["image"].as_tensor(), axis)
         if "case" in data and self.mask_seed is not None:  # random draws run on a GPU, which this would hold up
             check_magnitudes(data["case"].image, float(slices.min()))
         if self.mask_seed is None:
