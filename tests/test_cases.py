@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mri_bundles.errors import InputError
 from mri_bundles.io.cases import kind_of, read_cases, select, write_cases
-from mri_bundles.io.splits import deal
+from mri_bundles.io.cases.splits import deal
 from scans import save, slices, voxels
 
 

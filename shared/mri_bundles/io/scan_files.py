@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from mri_bundles.io.detached import data_files
 from mri_bundles.io.folders import visible_files
 from mri_bundles.io.formats import ARRAY_SUFFIXES, ITK_SUFFIXES, has_suffix, is_dicom, is_raw
+from mri_bundles.io.volumes.detached import data_files
 
 
 def raw_among(files: Iterable[Path]) -> list[Path]:

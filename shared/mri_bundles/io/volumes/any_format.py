@@ -7,20 +7,8 @@ import numpy as np
 from mri_bundles.errors import InputError
 from mri_bundles.io.files import atomic
 from mri_bundles.io.formats import ITK_SUFFIXES, NIFTI_SUFFIXES, VOLUME_SUFFIXES, has_suffix, scan_name
-from mri_bundles.io.geometry import Volume, fingerprint, from_axial, resample, to_axial
+from mri_bundles.io.geometry import Volume, resample
 from mri_bundles.io.placement import check_geometry, holds, in_world, lie_apart
-
-__all__ = [
-    "Volume",
-    "fingerprint",
-    "from_axial",
-    "read_label",
-    "read_volume",
-    "resample",
-    "to_axial",
-    "volumes_by_name",
-    "write_volume",
-]
 
 
 def read_volume(path: Path) -> Volume:
@@ -33,11 +21,11 @@ def read_volume(path: Path) -> Volume:
         raise InputError(f"{path} does not exist.")
     try:
         if has_suffix(path, NIFTI_SUFFIXES):
-            from mri_bundles.io.nifti import read_nifti
+            from mri_bundles.io.volumes.nifti import read_nifti
 
             volume = read_nifti(path)
         elif has_suffix(path, ITK_SUFFIXES):
-            from mri_bundles.io.itk import read_itk
+            from mri_bundles.io.volumes.itk import read_itk
 
             volume = read_itk(path)
         else:
@@ -66,11 +54,11 @@ def write_volume(path: Path, array: np.ndarray, affine: np.ndarray) -> None:
     array = array.astype(np.uint8) if array.dtype == bool else array
     with atomic(path) as partial:
         if has_suffix(path, NIFTI_SUFFIXES):
-            from mri_bundles.io.nifti import write_nifti
+            from mri_bundles.io.volumes.nifti import write_nifti
 
             write_nifti(partial, array, affine)
         else:
-            from mri_bundles.io.itk import write_itk
+            from mri_bundles.io.volumes.itk import write_itk
 
             write_itk(partial, array, affine)
 

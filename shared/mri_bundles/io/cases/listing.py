@@ -1,35 +1,24 @@
-"""The case list: which scans there are, whose they are, and what each is used for."""
+"""Reading the cases of a list or a folder, and writing a list."""
 
 import os
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from mri_bundles.errors import InputError
+from mri_bundles.io.cases.case import Case
+from mri_bundles.io.cases.splits import assign_splits
 from mri_bundles.io.columns import SPLITS, check_patients, find_columns, is_identifying, refuse_doubtful_columns
 from mri_bundles.io.formats import RAW_SUFFIXES, VOLUME_SUFFIXES, has_suffix, is_raw, scan_name
 from mri_bundles.io.patients import identity_in_file, name_patients, neutral_names, patient_in_file
 from mri_bundles.io.scan_files import raw_among
-from mri_bundles.io.splits import deal
 from mri_bundles.io.tables import read_table, write_table
 from mri_bundles.io.volumes import by_name, volumes_by_name
 
 Kind = Literal["volume", "raw"]
 COLUMNS = ("case", "patient", "image", "label", "split", "fold", "acquired_lines", "source")
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    patient: str
-    image: Path
-    label: Path | None = None  # None is unknown, not negative
-    split: str = ""  # "train", "val" or "test"; empty until it is assigned
-    fold: int | None = None
-    acquired_lines: int | None = None  # left to right
-    source: str = ""  # "phantom" or "simulated" where the data is not real
 
 
 def read_cases(dataset_dir: Path | str, *, kind: Kind, seed: int = 0, keep_names: bool = False) -> list[Case]:
@@ -78,36 +67,6 @@ def kind_of(dataset_dir: Path | str) -> Kind:
         return "raw" if is_raw(path) else "volume"
     files = list(path.glob("[!.]*"))
     return "raw" if len(raw_among(files)) > sum(has_suffix(file, VOLUME_SUFFIXES) for file in files) else "volume"
-
-
-def assign_splits(cases: Sequence[Case], seed: int, strata: dict[str, str] | None = None) -> list[Case]:
-    """Fill in the splits and folds that are missing; `strata` maps patients to what is balanced across them."""
-    unsplit = not any(case.split for case in cases)
-    given = {case.patient: case.fold for case in cases if case.fold is not None}
-    waiting = [case.patient for case in cases if unsplit or (case.split == "train" and case.patient not in given)]
-    dealt = deal({patient: (strata or {}).get(patient, "") for patient in waiting}, seed, test=unsplit)
-    folds = dealt | given
-    cases = [replace(case, split=case.split or ("test" if dealt[case.patient] is None else "train")) for case in cases]
-    return [replace(case, fold=folds[case.patient] if case.split == "train" else None) for case in cases]
-
-
-def select(cases: Sequence[Case], split: str, fold: int) -> list[Case]:
-    """The cases to train, validate or test on, or all. Rows marked "val" take the place of the fold."""
-    explicit = any(case.split == "val" for case in cases)
-    parts: dict[str, list[Case]] = {"train": [], "val": [], "test": [], "all": list(cases)}
-    if split not in parts:
-        raise InputError(f'split is "{split}". Use one of {", ".join(parts)}.')
-    for case in cases:
-        parts["val" if case.split == "train" and case.fold == fold and not explicit else case.split].append(case)
-    if not parts[split]:
-        patients = len({case.patient for case in cases})
-        folds = sorted({case.fold for case in cases if case.fold is not None})
-        raise InputError(
-            f'No case is in the split "{split}" at fold {fold}: there are {patients} patient(s), in folds {folds}. '
-            "Training needs three patients or more, with `patient`, `split` and `fold` set in cases.csv or left to "
-            "the seed. To score every case, use `--split all`."
-        )
-    return parts[split]
 
 
 def write_cases(path: Path, cases: Iterable[Case]) -> None:

@@ -7,9 +7,9 @@ import numpy as np
 import SimpleITK as sitk
 from isal import isal_zlib
 
-from mri_bundles.io.detached import data_files, header_of
 from mri_bundles.io.formats import META_IMAGE_SUFFIXES, has_suffix
 from mri_bundles.io.geometry import LPS_TO_RAS, Volume, checked_shape
+from mri_bundles.io.volumes.detached import data_files, header_of
 
 
 def read_itk(path: Path) -> Volume:
