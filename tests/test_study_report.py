@@ -1,123 +1,142 @@
 import html
-import json
 import re
-import shutil
 
 import numpy as np
 import pytest
-from scipy import stats
 
-from mri_bundles.cli import main
-from mri_bundles.io.tables import read_table, write_table
 from mri_bundles.io.volumes import write_volume
-from mri_bundles.study.changes import changes, operating_threshold
-from mri_bundles.study.report.pictures import panel
-from mri_bundles.study.tables import Tables, image_file
-from studies import ARMS, CASES, INVENTED, LOST, finding, write_study
+from mri_bundles.study.pages.tables import Number, Table
+from mri_bundles.study.report.answers import known, still_open, to_settle
+from mri_bundles.study.report.findings import Findings
+from mri_bundles.study.report.pictures import case_pictures
+from reports import CASES, LOSSY, MILD, SHAPE, SPOT, add_images, detector_report, made_up, model, report
 
 
-@pytest.fixture(scope="module")
-def output(tmp_path_factory):
-    settings = write_study(tmp_path_factory.mktemp("study"), title="<u>Title</u>")
-    main(["study", str(settings), "--from-tables"])
-    return settings.parent
+@pytest.fixture
+def study(tmp_path_factory):
+    return detector_report(tmp_path_factory.getbasetemp())
 
 
-def test_an_equal_arm_is_non_inferior_and_one_that_loses_half_is_inferior(output):
-    _, same, lossy = json.loads((output / "tables/results.json").read_text())["arms"]
-    assert (same["verdict"], same["lesions_lost"], same["bound_low"], same["permutation_p"]) == (
-        "non-inferior",
-        0,
-        0,
-        1,
-    )
-    assert (lossy["verdict"], lossy["permutation_p"]) == ("inferior", 1 / 252)
-    assert (lossy["difference"], lossy["ssim"]) == pytest.approx((-0.5, 0.9145))
-    assert lossy["bound_low"] < lossy["difference_low"] < -0.5 < lossy["difference_high"] < lossy["bound_high"]
-    changed = [
-        (row["case"], row["status"]) for row in read_table(output / "tables/changes.csv") if row["status"] != "kept"
+def words(file):
+    body = file.read_text().partition("<main>")[2].partition("</main>")[0]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", body)).split())
+
+
+def test_the_verdict_shows_the_interval_that_it_rests_on(study):
+    row = study.results.arms.iloc[-1]
+    numbers = f"{row.difference:+.3f} ({row.bound_low:+.3f} to {row.bound_high:+.3f})".replace("-", "−")
+    assert re.search(rf"{re.escape(LOSSY)} inferior {re.escape(numbers)} ?16 of 30 ?settled", words(study.file))
+    assert "(97.5% interval)" in words(study.file)
+
+
+def test_the_report_says_what_flatters_an_arm_and_what_each_was_given(study):
+    before_the_answer = words(study.file).partition("the detector finds")[0]
+    assert "Phantoms, not patients" in before_the_answer
+    assert f"{MILD} (2 of 30 scans)" in before_the_answer
+    for phrase in ("Acquisition: simulated phase", "8-fold acceleration (15 of 60 lines kept; magnitude images)"):
+        assert phrase in words(study.file)
+
+
+def test_every_citation_in_the_methods_has_its_reference(study):
+    paragraph, _, references = words(study.file).partition("To paste into a paper")[2].partition("We used mri-bundles")
+    assert re.findall(r"\[(\d)\]", paragraph) == re.findall(r"\[(\d)\]", references) == ["1", "2", "3"]
+
+
+def test_a_lesion_that_r1_did_not_flag_is_no_worst_case(study):
+    findings = Findings(study.results, case_pictures(study.tables, {case: [] for case in CASES[:6]}))
+    assert [change.row["case"] for change in findings.lists["faint"]] == [CASES[29]]
+    assert [change.row["case"] for change in findings.lists["lost"][:14]] == CASES[:14]
+    first = findings.worst_lesions(study.tables.arms)[0]
+    assert first.title == "case05, lesion 1"  # both arms lose it
+    assert [tile.note for tile in first.tiles] == [
+        "0.850, flagged",
+        "lost: 0.250, too low to flag",
+        "lost: not detected",
     ]
-    assert changed == [*((case, "lost") for case in LOST), (INVENTED, "invented")]
 
 
-def test_the_same_findings_on_other_images_prove_nothing_in_thirty_patients(output, tmp_path):
-    shutil.copytree(output / "tables", tmp_path / "tables")
-    quality = read_table(path := tmp_path / "tables/image_quality.csv")
-    quality[len(CASES)]["nmse"] = 1e-6  # one scan of the arm "same"
-    write_table(path, quality)
-    main(["study", str(shutil.copy(output / "study.yaml", tmp_path)), "--from-tables"])
-    same = json.loads((tmp_path / "tables/results.json").read_text())["arms"][1]
-    exact = stats.binomtest(0, 30).proportion_ci(1 - 2 * 0.0125).high
-    assert (same["verdict"], same["difference"], same["bound_low"]) == ("inconclusive", 0, pytest.approx(-exact))
-    assert "at least 86 patients with lesions" in (tmp_path / "report.html").read_text()  # 0.95 ** 86 < 0.0125
+def test_an_interval_below_zero_is_called_a_loss_even_without_a_verdict():
+    scores = {"verdict": "inconclusive", "copy_of_r1": False, "difference_low": -0.2, "difference_high": -0.01}
+    scores |= {"patients_needed": 1400, "expected_verdict": "inferior", "patients_needed_if_equal": np.nan}
+    assert known(scores).endswith("The loss is between 0.010 and 0.200.")
+    assert still_open(scores, 0.05) == "Whether the loss is larger than the margin of 0.05."
+    assert to_settle(scores) == "About 1,400 patients in all would probably show that it is inferior."
+    assert "too near the margin" in to_settle(scores | {"patients_needed": np.nan})
 
 
-def test_the_reports_numbers_are_the_tables(output):
-    table = re.search(r'<table id="arms">.*?</table>', (output / "report.html").read_text(), re.S)[0]
-    shown = re.findall(r"-?\d\.\d{3}", table.split("<tr>")[-1].replace("−", "-"))
-    row = read_table(output / "tables/arms.csv")[-1]
-    columns = "ssim ssim_low ssim_high pauc_normalised pauc_normalised_low pauc_normalised_high"
-    columns += " difference difference_low difference_high lesion_ssim pauc ap"
-    assert shown == [f"{float(row[column]):.3f}" for column in columns.split()]
+def test_a_close_up_rings_the_finding_with_the_patients_left_on_the_right(tmp_path):
+    tables = add_images(made_up(tmp_path, [model("a")], lambda *_: 0.9, cases=["c"]))
+    at = tuple(2.0 * np.array(SPOT))
+    view = case_pictures(tables, {"c": [at]})["c"].close_up("", "", {"R1": "", "a": ""}, at, 2)
+    stack, marker = view.tiles[0].stack, view.marker
+    assert stack.slice(marker.slice)[round(marker.row), round(marker.column)] == 255
+    assert stack.shape[1] < SHAPE[1]  # it is cropped, and the spot is 10 voxels from the right and 19 from the top
+    assert (marker.slice, marker.row, stack.shape[2] - 1 - marker.column) == (2, 19, 10)
 
 
-def test_the_report_is_one_file_that_names_phantoms_first_and_keeps_names_as_text(output):
-    page = (output / "report.html").read_text()
-    assert page.index("Phantoms, not patients") < page.index("<h1>") < page.index("non-inferior</span>")
-    assert "same is a copy of R1" in page
-    for name in (CASES[0], ARMS[-1], "<u>Title</u>"):
-        assert name not in page
-        assert html.escape(name) in page
-    assert {link[:5] for link in re.findall(r'(?:src|srcset|href)="([^"]*)', page)} == {"data:"}
-    assert not [table for table in output.rglob("*.csv") if re.search("(^|,)=", table.read_text(), re.M)]
-    assert len(list(output.glob("figures/*.pdf"))) == len(list(output.glob("figures/*.png"))) == 4
+def test_pictures_are_made_again_only_when_an_image_changes(tmp_path):
+    tables = add_images(made_up(tmp_path, [model("a")], lambda *_: 0.9, cases=["c"]))
+    first = case_pictures(tables, {"c": []})["c"].stacks["a"].source
+    made = first.stat().st_mtime_ns
+    assert case_pictures(tables, {"c": []})["c"].stacks["a"].source.stat().st_mtime_ns == made
+    write_volume(tables.image("a", "c"), np.ones(SHAPE, np.float32), np.diag([2.0, 2, 2, 1]))
+    assert np.ptp(case_pictures(tables, {"c": []})["c"].stacks["a"].slice(0)) == 0
+    assert not first.exists()
 
 
-def test_a_new_margin_is_judged_from_the_tables_alone(output, tmp_path, capsys):
-    shutil.copytree(output / "tables", tmp_path / "tables")
-    (tmp_path / "study.yaml").write_text((output / "study.yaml").read_text() + "margin: 0.45\n")
-    main(["study", str(tmp_path / "study.yaml"), "--from-tables"])
-    assert "-0.500  inconclusive" in capsys.readouterr().out
+def test_a_brain_report_opens_with_the_winner_of_each_acceleration(tmp_path):
+    level = {"zero": 0.7, "Multinet": 0.93, "Unet": 0.92, "one": 0.8, "other": 0.8}
+    arms = [model(name, 4 if level[name] != 0.8 else 8, parameters=3_880_625) for name in level]
+    lesions = [
+        {
+            "arm": arm,
+            "case": case,
+            "lesion": 1,
+            "size_mm": 4,
+            "x": 0,
+            "y": 0,
+            "z": 0,
+            "contrast": kept,
+            "contrast_kept": kept,
+        }
+        for arm, kept in (level | {"R1": 1}).items()
+        for case in CASES
+    ]
+
+    def ssim(arm, n):
+        return level[arm] + n / 10_000 + (-1) ** n * 0.01 * (arm == "one")
+
+    tables = made_up(
+        tmp_path, arms, ssim, organ="brain", contrasts=("T1", "FLAIR"), lesions=lesions, sources={"inserted": 30}
+    )
+    text = words(report(tables).file)
+    assert "At R4, Multinet looks best, with an SSIM of 0.931. That is 0.010 above Unet (95% interval" in text
+    assert re.search("At R8, (one and other|other and one) are too close to call", text)
+    for phrase in (
+        "It keeps 93% of the lesions' contrast",
+        "The lesions are inserted",
+        "3,880,625",
+        "FLAIR",
+        "Under 5 mm",
+    ):
+        assert phrase in text
 
 
-@pytest.mark.parametrize(
-    ("lesions_become", "cause"),
-    [
-        ({"kind": "false_positive"}, "So few cases allow no verdict"),
-        ({"kind": "miss"}, "This detector allows no verdict"),
-    ],
-)
-def test_no_lesions_or_a_blind_detector_get_a_report_without_a_verdict(output, tmp_path, lesions_become, cause):
-    shutil.copytree(output / "tables", tmp_path / "tables")
-    findings = tmp_path / "tables/findings.csv"
-    write_table(findings, [row | lesions_become if row["lesion"] == "1" else row for row in read_table(findings)])
-    main(["study", str(shutil.copy(output / "study.yaml", tmp_path)), "--from-tables"])
-    assert cause in (tmp_path / "report.html").read_text()
-    assert [row["verdict"] for row in read_table(tmp_path / "tables/arms.csv")] == ["", "no verdict", "no verdict"]
+@pytest.mark.parametrize(("lesion", "cause"), [(None, "So few cases allow"), (0.0, "This detector allows")])
+def test_no_lesions_or_a_blind_detector_get_a_report_without_a_verdict(tmp_path, lesion, cause):
+    tables = made_up(tmp_path, [model("a", 4)], lambda *_: 0.9, lambda *_: (lesion, 0.5))
+    assert f"{cause} no verdict" in words(report(tables).file)
 
 
-def test_candidates_are_paired_by_place_and_judged_at_the_references_threshold():
-    before = [("hit", 0.8, 0), ("false_positive", 0.6, 20), ("false_positive", 0.5, 40), ("false_positive", 0.2, 60)]
-    after = [("hit", 0.15, 0), ("false_positive", 0.7, 22), ("false_positive", 0.9, 61), ("false_positive", 0.1, 80)]
-    rows = [finding(arm, "c", k, value, x=x) for arm, found in (("R1", before), ("a", after)) for k, value, x in found]
-    tables = Tables({"c": "1"}, rows, [], {})
-    assert operating_threshold(tables, 2) == 0.2
-    seen = [(row["x"], row["status"], row["reference_confidence"]) for row in changes(tables, "a", 0.2)]
-    assert seen == [(61, "invented", 0.2), (0, "lost", 0.8), (40, "lost", 0.5), (22, "kept", 0.6)]
-
-
-@pytest.mark.parametrize(("old", "new", "status"), [(0.2, 0, "lost"), (0, 0.2, "gained"), (0.2, 0.1, "missed")])
-def test_a_faint_lesion_changes_only_by_vanishing_or_appearing(old, new, status):
-    rows = [finding(arm, "c", "hit" if value else "miss", value) for arm, value in (("R1", old), ("a", new))]
-    assert [row["status"] for row in changes(Tables({"c": "1"}, rows, [], {}), "a", 0.5)] == [status]
-
-
-def test_a_panel_rings_the_finding_with_the_patients_left_on_the_right(tmp_path):
-    image = np.zeros((100, 100, 3), np.float32)
-    image[:, :, 0], image[10, 90, 2] = 0.5, 1  # in RAS: far to the patient's left, and anterior
-    for arm in ("R1", "a"):
-        write_volume(image_file(tmp_path, arm, "c"), image, np.eye(4))
-    row = finding("a", "c", "hit", 0.1, x=10) | {"y": 90, "reference_confidence": 0.9}
-    tile = panel(tmp_path, [row], 0.5).tiles[1]
-    assert np.argwhere(tile.pixels).tolist() == [[9, 53]]
-    assert (tile.ring[:2], tile.found) == ((53.5 / 64, 9.5 / 64), False)
+def test_names_stay_text_in_csv_and_latex():
+    table = Table(
+        "t", "50%", ["Arm", "SSIM"], [["=A1", Number(-0.12345, -0.2, 0.1)], [r"[a]\b_{c}^#&$~", Number(np.nan)]]
+    )
+    assert table.csv().splitlines() == [
+        "\ufeffArm,SSIM,SSIM low,SSIM high",
+        "'=A1,-0.12345,-0.2,0.1",
+        r"[a]\b_{c}^#&$~,,,",
+    ]
+    assert r"=A1 & $-$0.123 ($-$0.200 to 0.100) \\" in table.latex()
+    assert r"{[}a]\textbackslash{}b\_\{c\}\textasciicircum{}\#\&\$\textasciitilde{} & -- \\" in table.latex()
+    assert r"\caption{50\%}" in table.latex()

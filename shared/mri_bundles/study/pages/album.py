@@ -7,7 +7,7 @@ from typing import Any
 
 from mri_bundles.study.pages.pictures import Comparison, Stack
 
-EMBEDDED_BYTES = 10_000_000  # the page then opens at once, and fits into an email
+EMBEDDED_BYTES = 8_000_000  # the page then opens at once, and fits into an email
 
 
 def data_url(content: bytes | str, kind: str) -> str:

@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from math import isfinite, nan
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from mri_bundles.io.tables import write_table
+from mri_bundles.io.tables import csv_text
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "{}$&#_%"}
@@ -77,9 +75,7 @@ class Table:
             for heading, rows in self.blocks()
             for row in rows
         ]
-        with TemporaryDirectory() as folder:
-            write_table(file := Path(folder) / "table.csv", records)
-            return "\ufeff" + file.read_text("utf-8")  # without this mark, Excel does not read the file as UTF-8
+        return "\ufeff" + csv_text(records)  # without this mark, Excel does not read the file as UTF-8
 
     def _fields(self, row: Sequence[Cell]) -> Iterator[tuple[str, str | float | None]]:
         for index, (column, cell) in enumerate(zip(self.columns, row, strict=True)):

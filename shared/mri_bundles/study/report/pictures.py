@@ -1,93 +1,90 @@
-"""The arms' images as a radiologist sees them: axial, anterior up, the patient's left on the right."""
+"""Each case's pictures for the viewer. They are kept in a folder beside the report, and made only once."""
 
-import io
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from mri_bundles.io.volumes import Volume, read_volume, to_axial
-from mri_bundles.study.changes import centre, radius
-from mri_bundles.study.settings import REFERENCE
-from mri_bundles.study.tables import Row, Tables, image_file
+from mri_bundles.io.files import atomic, stamp
+from mri_bundles.io.tables import write_json
+from mri_bundles.study.pages.pictures import Comparison, Marker, Stack, Tile, grey, sheet
+from mri_bundles.study.pages.scans import THREADS, read_alike
+from mri_bundles.study.tables import Tables
 
-FIELD_MM = 64
-RING_GAP_MM = 4
-
-
-def windowed(path: Path) -> Volume:
-    """The image in 8 bits. Each gets its own window, so that brightness tells no reader which arm it is."""
-    volume = to_axial(read_volume(path))
-    low, high = np.percentile(volume.array[::2, ::2], [0.5, 99.7])
-    grey = (volume.array - low) / max(high - low, 1e-6)
-    return Volume((255 * grey.clip(0, 1)).round().astype(np.uint8), volume.affine)
-
-
-def png(pixels: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "PNG", compress_level=3)
-    return buffer.getvalue()
+FOLDER = "report_images"
+SURROUNDINGS_MM = 48  # kept on every side of a finding
+CLOSE_UP_MM, RING_GAP_MM = 64, 4
+Point = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
-class Tile:
-    """A square of one slice, (row, column). `ring` is the finding's x, y and radius, as shares of the side."""
+class CasePictures:
+    """A stack for each arm. `affine` takes their (column, row, slice) to RAS millimetres."""
 
-    arm: str
-    confidence: float
-    found: bool
-    pixels: np.ndarray
-    ring: tuple[float, float, float]
+    stacks: dict[str, Stack]
+    affine: np.ndarray
 
+    def tiles(self, notes: Mapping[str, str]) -> list[Tile]:
+        return [Tile(arm, note, self.stacks[arm]) for arm, note in notes.items()]
 
-@dataclass(frozen=True)
-class Panel:
-    """One row of changes.csv, seen in several arms."""
-
-    place: Row
-    tiles: list[Tile]
-
-
-def panel(output: Path, rows: list[Row], threshold: float) -> Panel:
-    """The reference, then each arm of `rows`, which are all about one place."""
-    place = rows[0]
-    confidences = {REFERENCE: place["reference_confidence"]} | {row["arm"]: row["confidence"] for row in rows}
-    tiles = [
-        Tile(arm, confidence, confidence > threshold, *_around(windowed(image_file(output, arm, place["case"])), place))
-        for arm, confidence in confidences.items()
-    ]
-    return Panel(place, tiles)
+    def close_up(self, title: str, caption: str, notes: Mapping[str, str], at: Point, radius_mm: float) -> Comparison:
+        """The arms that have `notes`, with a ring around a finding."""
+        tiles, pixel_mm = self.tiles(notes), float(np.linalg.norm(self.affine[:3, 0]))
+        column, row, depth = _voxels(self.affine, [at])[0]
+        index = min(max(round(depth), 0), tiles[0].stack.shape[0] - 1)
+        marker = Marker(index, row, column, (radius_mm + RING_GAP_MM) / pixel_mm)
+        return Comparison(title, caption, tiles, marker, round(CLOSE_UP_MM / pixel_mm))
 
 
-def _around(volume: Volume, place: Row) -> tuple[np.ndarray, tuple[float, float, float]]:
-    voxel, shape = np.linalg.solve(volume.affine, [*centre(place), 1])[:3], np.array(volume.array.shape)
-    side = min(round(FIELD_MM / volume.spacing[0]), *shape[:2])
-    x, y = np.clip(np.round(voxel[:2] - side / 2), 0, shape[:2] - side).astype(int)
-    pixels = volume.array[x : x + side, y : y + side, np.clip(round(voxel[2]), 0, shape[2] - 1)].T
-    size = (radius(place) + RING_GAP_MM) / volume.spacing[0]
-    return pixels, ((voxel[0] - x + 0.5) / side, (voxel[1] - y + 0.5) / side, size / side)
+def case_pictures(tables: Tables, wanted: Mapping[str, Sequence[Point]]) -> dict[str, CasePictures]:
+    """Of each `wanted` case whose images are at hand: the part around its points, or the whole scan if it has none."""
+    cases = [case for case in wanted if all(tables.image(arm, case).is_file() for arm in tables.arms)]
+    with ThreadPoolExecutor(THREADS) as threads:
+        records = dict(zip(cases, threads.map(lambda case: _record(tables, case, wanted[case]), cases), strict=True))
+    in_use = {record.stem for record in records.values()}
+    for file in (tables.output / FOLDER).glob("[0-9a-f]" * 16 + ".*") if records else ():
+        if file.name[:16] not in in_use:
+            file.unlink()
+    return {case: _load(record, tables.arms) for case, record in records.items()}
 
 
-def least_alike(output: Path, tables: Tables, most: int) -> dict[str, dict[str, tuple[np.ndarray, float]]]:
-    """The cases of lowest mean SSIM: for each, every arm's middle slice and SSIM."""
-    ssim: dict[str, dict[str, float]] = {case: {} for case in tables.patients}
-    for row in tables.quality:
-        ssim[row["case"]][row["arm"]] = row["ssim"]
+def _record(tables: Tables, case: str, points: Sequence[Point]) -> Path:
+    """The file that describes a case's pictures. It is named after what they are made from, and written last."""
+    files = [tables.image(arm, case) for arm in tables.arms]
+    made_from = (tables.provenance["data"], [stamp(file) for file in files], sorted(set(points)))
+    record = tables.output / FOLDER / f"{hashlib.sha256(repr(made_from).encode()).hexdigest()[:16]}.json"
+    if all(file.is_file() for file in (record, *(_picture(record, index) for index in range(len(files))))):
+        return record
 
-    def middle(arm: str, case: str) -> np.ndarray:
-        array = windowed(image_file(output, arm, case)).array
-        return array[:, :, array.shape[2] // 2].T
+    scans = read_alike(files)
+    start, stop = np.zeros(2, int), np.array(scans.images[0].shape[:0:-1])
+    if points:
+        voxels, reach = _voxels(scans.affine, points)[:, :2].clip(0, stop), SURROUNDINGS_MM / scans.pixel_mm
+        start, stop = np.array([voxels.min(axis=0) - reach, voxels.max(axis=0) + reach]).clip(0, stop).astype(int)
+    for index, image in enumerate(scans.images):
+        pixels = grey(image[:, start[1] : stop[1], start[0] : stop[0]], 0, 1)
+        with atomic(_picture(record, index)) as partial:
+            partial.write_bytes(sheet(pixels))
+    affine = np.column_stack([scans.affine[:, :3], scans.affine @ [*start, 0, 1]])
+    write_json(record, {"shape": pixels.shape, "aspect": scans.aspect, "affine": affine})
+    return record
 
-    cases = sorted(ssim, key=lambda case: sum(ssim[case].values()))[:most]
-    return {case: {arm: (middle(arm, case), ssim[case][arm]) for arm in tables.arms} for case in cases}
+
+def _picture(record: Path, arm_index: int) -> Path:
+    return record.with_suffix(f".{arm_index}.png")
 
 
-def worst_lesions(changes: list[Row], most: int) -> list[list[Row]]:
-    """The lesions that some arm lost, by the confidence that they lose over all arms: for each, its row per arm."""
-    lesions: dict[tuple[str, int], list[Row]] = {}
-    for row in changes:
-        if row["what"] == "lesion":
-            lesions.setdefault((row["case"], row["lesion"]), []).append(row)
-    lost = [rows for rows in lesions.values() if any(row["status"] == "lost" for row in rows)]
-    return sorted(lost, key=lambda rows: sum(row["confidence"] - row["reference_confidence"] for row in rows))[:most]
+def _load(record: Path, arms: Sequence[str]) -> CasePictures:
+    grid = json.loads(record.read_bytes())
+    stacks = {
+        arm: Stack(_picture(record, index), tuple(grid["shape"]), grid["aspect"]) for index, arm in enumerate(arms)
+    }
+    return CasePictures(stacks, np.array(grid["affine"]))
+
+
+def _voxels(affine: np.ndarray, points: Sequence[Point]) -> np.ndarray:
+    return np.linalg.solve(affine[:3, :3], (np.array(points) - affine[:3, 3]).T).T

@@ -1,84 +1,91 @@
-"""report.html and the files around it, from the saved tables."""
+"""report.html and the files around it, from a study's tables and results."""
 
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
-
-from mri_bundles.errors import InputError
-from mri_bundles.study.analyse import Results, analyse
+from mri_bundles.study.analyse import Results
+from mri_bundles.study.pages.charts import Chart, publish
+from mri_bundles.study.pages.pictures import Comparison
+from mri_bundles.study.pages.render import write_page
+from mri_bundles.study.probe.section import probe_section
 from mri_bundles.study.reader.pairs import choose_cases, write_reader_study
-from mri_bundles.study.report import figures
-from mri_bundles.study.report.pages import write_page
-from mri_bundles.study.report.pictures import Panel, least_alike, panel, worst_lesions
-from mri_bundles.study.settings import Study
-from mri_bundles.study.tables import Row, image_file, load_tables
+from mri_bundles.study.report import examples, figures
+from mri_bundles.study.report.answers import contests
+from mri_bundles.study.report.arms import ShownArm, describe, shown_arms
+from mri_bundles.study.report.findings import Findings, position
+from mri_bundles.study.report.pictures import FOLDER, Point, case_pictures
+from mri_bundles.study.report.tables import ReportTables, seen
+from mri_bundles.study.settings import REFERENCE, Study
+from mri_bundles.study.tables import Tables, centre, records
 
-WORST_LESIONS, PANELS_PER_ARM, LEAST_ALIKE = 4, 4, 2
-FIGURES = ("froc", "ssim_pauc", "differences", "worst_cases")
+FIGURES = ("differences", "froc", "ssim_pauc", "ssim", "contrast_kept", "worst_cases")
 
 
-def write_report(study: Study) -> None:
-    """Pictures and the reader study are left out where only the tables are at hand."""
-    output = study.output
-    tables = load_tables(output / "tables")
-    if tables.arms != [arm.name for arm in study.arms]:
-        raise InputError(f"{output / 'tables'} holds other arms than the study names. Run it without --from-tables.")
-    results = analyse(tables, study.analysis)
-    results.save(output / "tables")
-
-    threshold = results.summary["threshold"]
-    has_images = all(image_file(output, arm, case).is_file() for arm in tables.arms for case in tables.patients)
-    worst = [panel(output, rows, threshold) for rows in worst_lesions(results.changes, WORST_LESIONS * has_images)]
-    changed = {
-        arm: {"lost": _select(results, arm, "lesion", "lost"), "invented": _select(results, arm, "false", "invented")}
-        for arm in tables.arms[1:]
-    }
-    shown = [row for kinds in changed.values() for rows in kinds.values() for row in rows[:PANELS_PER_ARM]]
-    chosen = choose_cases(tables, study.reader_arm, study.reader_cases if has_images and tables.findings else 0)
-    reader = chosen and write_reader_study(output, study.reader_arm, chosen, study.seed)
-
-    charts = _draw(results, worst, output / "figures")
+def write_report(study: Study, tables: Tables, results: Results) -> None:
+    """The pictures and the reader study are left out if only the tables are at hand."""
+    arms = shown_arms(tables, results)
+    names = [arm.name for arm in arms]
+    pictures = case_pictures(tables, _places(tables, results))
+    findings = Findings(results, pictures)
+    worst = findings.worst_lesions(names)
     write_page(
-        output / "report.html",
-        "report.html" if tables.provenance["detectors"] else "quality.html",
+        study.output / "report.html",
+        "report/templates/report.html",
         title=study.title,
-        **vars(results),
+        summary=results.summary,
         provenance=tables.provenance,
-        colours=[figures.colour(index) for index in range(len(tables.arms))],
-        axis=_axis(results),
-        charts=charts,
+        results=results,
+        arms=arms[1:],
+        folds=tables.folds,
+        tables=ReportTables(arms, results),
+        charts=_charts(tables, results, arms, worst),
+        scale=figures.verdict_scale(arms[1:], results.summary["margin"]),
+        contests=[] if tables.quality.empty else contests(arms[1:], results),
+        findings=findings,
         worst=worst,
-        least_alike=least_alike(output, tables, LEAST_ALIKE * has_images),
-        changed=changed,
-        panels=[panel(output, [row], threshold) for row in shown if has_images],
-        reader=reader and {"name": reader, "arm": study.reader_arm, "pairs": len(chosen)},
+        scan_views=examples.scan_views(tables, pictures, names),
+        lesion_views=examples.lesion_views(tables, pictures, names),
+        probe=None if results.probe.empty else probe_section(tables, results),
+        reader=_reader_study(study, tables),
+        pictures_folder=FOLDER,
+        describe=describe,
+        position=position,
+        seen=seen,
     )
 
 
-def _select(results: Results, arm: str, what: str, status: str) -> list[Row]:
-    return [row for row in results.changes if (row["arm"], row["status"]) == (arm, status) and what in row["what"]]
+def _places(tables: Tables, results: Results) -> dict[str, list[Point]]:
+    """The points that the report shows in each case. An example scan is shown whole, so it lists none."""
+    places = defaultdict(list)
+    for row in records(results.changes) + examples.faded_lesions(tables):
+        places[row["case"]].append(centre(row))
+    return places | {case: [] for case in examples.example_scans(tables)}
 
 
-def _axis(results: Results) -> tuple[float, float]:
-    """The ends of the scale that the verdicts' intervals share."""
-    margin = results.summary["margin"]
-    values = [-2 * margin, margin, *(row[key] for row in results.arms[1:] for key in ("bound_low", "bound_high"))]
-    low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    return low - 0.04 * (high - low), high + 0.04 * (high - low)
-
-
-def _draw(results: Results, worst: list[Panel], folder: Path) -> dict[str, tuple[bytes, bytes]]:
-    """Save the figures as files, and return those that the page embeds: each as a wide and a narrow SVG."""
-    for name in FIGURES:
-        for stale in folder.glob(f"{name}.p[dn][fg]"):
-            stale.unlink()
-    if not results.summary["lesions"]:
-        return {}
-    figures.save_figure(figures.differences(results), folder / "differences")
+def _charts(tables: Tables, results: Results, arms: list[ShownArm], worst: Sequence[Comparison]) -> dict[str, Chart]:
+    """Saves the figures that this study has data for, and removes the others of an earlier run."""
+    (reference, *others), summary, drawn = arms, results.summary, {}
+    if summary["lesions"]:
+        drawn["differences"] = figures.differences(others, summary)
+        drawn["froc"] = figures.froc_curves(reference, others, results)
+        drawn["ssim_pauc"] = figures.ssim_against_pauc(reference, others, summary["margin"])
+    elif len(tables.quality):
+        drawn["ssim"] = figures.ssim_of_scans(others, tables.quality)
+    if len(results.contrast_kept):
+        drawn["contrast_kept"] = figures.contrast_by_size(others, results.contrast_kept)
     if worst:
-        figures.save_figure(figures.side_by_side(worst), folder / "worst_cases")
-    charts = {}
-    for name, draw in (("froc", figures.froc_curves), ("ssim_pauc", figures.ssim_against_pauc)):
-        figures.save_figure(wide := draw(results), folder / name)
-        charts[name] = figures.svg(wide), figures.svg(draw(results, figures.PHONE_INCHES))
-    return charts
+        drawn["worst_cases"] = figures.side_by_side(worst)
+    folder = tables.output / "figures"
+    for name in set(FIGURES) - set(drawn):
+        for suffix in ("pdf", "png"):
+            (folder / f"{name}.{suffix}").unlink(missing_ok=True)
+    return {name: publish(figure, folder / name) for name, figure in drawn.items()}
+
+
+def _reader_study(study: Study, tables: Tables) -> dict[str, Any] | None:
+    arm = study.reader_arm
+    chosen = choose_cases(tables, arm, study.reader_cases) if len(tables.findings) else []
+    if not chosen or not all(tables.image(side, row["case"]).is_file() for row in chosen for side in (REFERENCE, arm)):
+        return None
+    return {"name": write_reader_study(tables, arm, chosen, study.seed), "arm": arm, "pairs": len(chosen)}

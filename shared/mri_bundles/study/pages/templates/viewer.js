@@ -123,7 +123,7 @@ class Viewer {
     if (event.ctrlKey || event.metaKey) return this.zoomAt(event, -clamp(pixels, -25, 25) / 100); // a pinch, too
     // A trackpad's many small steps add up. A mouse's notch is one slice, whatever its size on this computer.
     const distance = pixels / WHEEL_PIXELS_PER_SLICE;
-    this.wheeled += Math.abs(pixels) < WHEEL_NOTCH ? distance : Math.round(distance);
+    this.wheeled = Math.abs(pixels) <= WHEEL_NOTCH ? this.wheeled + distance : Math.round(distance);
     const slices = Math.trunc(this.wheeled * 1.000001);
     this.wheeled -= slices;
     this.adjust("slice", slices);

@@ -67,7 +67,10 @@ element("comment").oninput = (event) => answer({ comment: event.target.value });
 element("comment").onkeydown = (event) => void (event.key === "Escape" && event.target.blur());
 element("save").onclick = save;
 element("help").onclick = greet;
-welcome.onsubmit = () => start(element("reader").value.trim());
+welcome.onsubmit = () => {
+  element("reader").blur(); // or it would keep the next keys
+  start(element("reader").value.trim());
+};
 welcome.onclose = () => reader ?? greet();
 document.onkeydown = (event) => {
   if (welcome.open) return;

@@ -1,0 +1,52 @@
+const album = JSON.parse(document.getElementById("album").textContent), dialog = document.querySelector("dialog");
+const viewer = new Viewer(dialog.querySelector(".viewer")), part = (name) => document.getElementById(`view-${name}`);
+let shown;
+
+function sides() {
+  const { tiles } = album.comparisons[shown];
+  return [tiles[0], tiles[part("arm").value || 0]].map(([name, note, stack]) => ({ name, note, source: album.stacks[stack].source }));
+}
+
+/** Open a comparison with R1 on the left, and the tile numbered `side` on the right. */
+function view(index, side = 1) {
+  const comparison = album.comparisons[index];
+  if (!comparison) return;
+  shown = index;
+  part("title").textContent = comparison.title;
+  part("caption").textContent = comparison.caption;
+  part("arm").replaceChildren(...comparison.tiles.slice(1).map(([name], other) => new Option(name, other + 1)));
+  part("arm").value = clamp(side, 1, comparison.tiles.length - 1);
+  part("arm").hidden = comparison.tiles.length < 3;
+  part("previous").disabled = index === 0;
+  part("next").disabled = index === album.comparisons.length - 1;
+  if (!dialog.open) dialog.showModal();
+  viewer.show({ ...album.stacks[comparison.tiles[0][2]], ...comparison }, sides());
+}
+
+const step = (by) => () => view(shown + by, Number(part("arm").value));
+part("previous").onclick = step(-1);
+part("next").onclick = step(1);
+part("close").onclick = () => dialog.close();
+part("arm").onchange = () => {
+  viewer.load(sides());
+  part("close").focus(); // or the list would keep the arrow keys
+};
+document.onkeydown = (event) => void (dialog.open && viewer.key(event, { arrowleft: step(-1), arrowright: step(1) }));
+
+document.onclick = ({ target }) => {
+  const opener = target.closest("[data-open]");
+  if (opener) view(Number(opener.dataset.open), Number(opener.dataset.side ?? 1));
+  if (target.dataset.copy) {
+    // Copying a selection keeps a table a table, in Word and in Excel.
+    getSelection().selectAllChildren(document.getElementById(target.dataset.copy));
+    document.execCommand("copy");
+  }
+};
+
+for (const heading of document.querySelectorAll("h1, h2[id]")) {
+  const link = Object.assign(document.createElement("a"), { href: `#${heading.id}` });
+  link.textContent = heading.dataset.short ?? heading.textContent;
+  document.querySelector(".contents").append(link);
+}
+
+window.onbeforeprint = () => document.querySelectorAll("details:not(.other)").forEach((list) => (list.open = true));
