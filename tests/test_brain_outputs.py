@@ -57,6 +57,7 @@ def test_nifti_and_dicom_put_a_spot_where_it_is_and_only_dicom_names_the_patient
     details = first.PatientName, first.PatientID, first.PatientBirthDate, first.StudyInstanceUID
     assert details == ("Müller^Test", "ID4711", "19500304", "1.2.3.4")
     assert (first.StudyDate, first.StudyTime, first.RepetitionTime) == ("", "130509", 4000)
+    assert 0 < first.WindowCenter < first.pixel_array.max() <= 4095
     others = [path.read_bytes() for path in out.rglob("*") if path.is_file() and path.suffix != ".dcm"]
     assert not any(b"ID4711" in text or b"ller^" in text for text in [*others, "".join(capsys.readouterr()).encode()])
     if shutil.which("dciodvfy"):

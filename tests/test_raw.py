@@ -17,7 +17,7 @@ from mri_bundles.errors import InputError
 from mri_bundles.io.raw import open_raw, write_scan
 from mri_bundles.io.tables import read_table
 from mri_bundles.simulate.brain import write_brain_cohort
-from raw_scans import head, read_h5, rss
+from raw_scans import head, read_h5, rss, scanner_lines
 from runs import BRAIN, BRIEF, run
 
 
@@ -80,6 +80,13 @@ def test_a_far_sparser_file_is_refused_by_weights_for_r4(scan, weights, tmp_path
     with h5py.File(scan, "r+") as file:
         file["kspace"][...] *= np.arange(48) % 8 == 0
     with pytest.raises(InputError, match=r"already undersampled 8\.0 times"):
+        run(BRAIN, "inference quick", scan.parent, tmp_path / "out", checkpoint=weights[BRAIN])
+
+
+def test_missing_rows_are_refused_by_weights_for_whole_lines(scan, weights, tmp_path):
+    with h5py.File(scan, "r+") as file:
+        file["kspace"][...] *= scanner_lines(96)[:, None]
+    with pytest.raises(InputError, match="undersampled along its readout"):
         run(BRAIN, "inference quick", scan.parent, tmp_path / "out", checkpoint=weights[BRAIN])
 
 

@@ -75,7 +75,7 @@ class MaskKspaced(RandomizableTransform):
 
     A full scan gets a drawn mask, unless `undersample` is off. `redraw` gives every slice a new one, for training.
     A scan that is already undersampled keeps its own mask. It is refused if that is far sparser than `acceleration`
-    (unless `any_acceleration`), or lacks the centre (with `needs_centre`).
+    or not of whole lines (unless `any_acceleration`), or lacks the centre (with `needs_centre`).
 
     "lines_kept" and "lines_acquired" count the result. A 2D mask counts as the lines that hold as many samples.
     """
@@ -143,6 +143,11 @@ class MaskKspaced(RandomizableTransform):
             raise InputError(
                 f"{scan.path} is already undersampled {scan.acceleration:.1f} times, and the weights are for "
                 f"R{max(self.accelerations)}. Choose the matching overlay, or consistent.json"
+            )
+        if not self.any_acceleration and scan.layout.has_holes:
+            raise InputError(
+                f"{scan.path} is undersampled along its readout, and the weights are for whole lines. Use "
+                "consistent.json. If its axes are only swapped, name them, such as --axes slice,coil,phase,readout"
             )
         row, column = len(known) // 2, scan.width // 2
         if self.needs_centre and not known[max(0, row - 1) : row + 2, column - 1 : column + 2].all():

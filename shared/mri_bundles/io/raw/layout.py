@@ -21,7 +21,8 @@ class Layout:
 
     `shift` rolls the echo to the middle, and `split` says along which axes the image lies half a field of view off.
     `rows` and `acquired` are the rows and columns of the centred k-space that the scan covers. It is `undersampled`
-    if it skips samples between them, and it then measures one in `acceleration`.
+    if it skips samples between them, and it then measures one in `acceleration`. It `has_holes` if it skips
+    samples within its lines, as a 2D mask does.
     """
 
     shape: tuple[int, int]
@@ -29,12 +30,17 @@ class Layout:
     split: tuple[bool, bool]
     rows: range
     acquired: range
-    whole_lines: bool
+    has_holes: bool
     acceleration: float
 
     @property
     def undersampled(self) -> bool:
         return self.acceleration > 1
+
+    @property
+    def whole_lines(self) -> bool:
+        """False for a 2D mask and for a partial echo."""
+        return not self.has_holes and _evened(self.rows, self.shape[0]) == self.rows
 
     def centred(self, kspace: np.ndarray) -> np.ndarray:
         """`kspace` (..., readout, phase) with its echo in the middle. Rolling it changes only the image's phase."""
@@ -56,7 +62,7 @@ class Layout:
         filled = _amplitude(kspace) > 0
         if not filled.any():
             filled = ~self.padding
-        return filled.any(0)[None] if self.whole_lines and not _has_holes(filled) else filled
+        return np.any(filled, 0, keepdims=True) if self.whole_lines and not _has_holes(filled) else filled
 
     def known(self, measured: np.ndarray) -> np.ndarray:
         """The `measured` samples and the zero padding: the mask that a data-consistent model must respect."""
@@ -111,10 +117,9 @@ def find_layout(
     spanned = _spanned(rows, range(readout), readout, sparseness)
     acquired = _spanned(columns, limits, width, sparseness)
     acceleration = len(spanned) * len(acquired) / filled.sum() if holes else len(acquired) / len(columns)
-    whole_lines = not holes and _evened(spanned, readout) == spanned
     centred = np.roll(kspace, shift, (1, 2)) if any(shift) else kspace
     split = (False, False) if found is None else split_axes(centred)
-    return Layout((readout, width), shift, split, spanned, acquired, whole_lines, float(acceleration))
+    return Layout((readout, width), shift, split, spanned, acquired, holes, float(acceleration))
 
 
 def _amplitude(kspace: np.ndarray) -> np.ndarray:

@@ -33,6 +33,7 @@ _FIELDS = {
     "RepetitionTime": "sequenceParameters/TR",
     "EchoTime": "sequenceParameters/TE",
 }
+_BRIGHTEST = 4095
 _FIRST_SERIES = 1000  # above the scanner's own numbers
 
 
@@ -45,7 +46,8 @@ def write_dicom(folder: Path, scan: RawScan, images: np.ndarray, description: st
         header.FrameOfReferenceUID = uid.generate_uid(None)  # so that no viewer lays it over the scanner's images
     header.SeriesDescription = f"RESEARCH ONLY {'' if scan.placed else 'orientation unknown, '}{description}"[:64]
     header.SliceThickness = format_number_as_ds(scan.file.slice_mm) if scan.file.slice_mm else None
-    stacks = np.split(images, scan.file.stacks, -1)
+    # Raw values have no unit, and are often far below 1, which no DICOM window can show.
+    stacks = np.split(images / (images.max() or 1) * _BRIGHTEST, scan.file.stacks, -1)
     if len(stacks) > 1:
         header.EchoTime = None  # the header's first one need not be theirs
     for number, stack in enumerate(stacks, 1):
