@@ -1,46 +1,60 @@
-"""The prostate results of docs/results.md: `python benchmarks/prostate_quality.py PREPARED FOLDER`.
+"""The prostate results of docs/results.md: `python benchmarks/prostate_quality.py TABLE FOLDER`.
 
-Trains the paper's 3D U-Net into FOLDER, which needs a GPU, and scores every model on the test patient of the case
-list in PREPARED. It can be stopped and run again.
+Each table scores shipped weights on patients that they never saw. All need MRI_BUNDLES_DATA, and write into FOLDER.
 """
 
 import contextlib
-import json
+import os
 import sys
+from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
+from mri_bundles.io.cases import Case, read_cases, select, write_cases
+from mri_bundles.io.tables import read_table
 from mri_bundles.workflow.launch import run_bundle
 
-FEW_SCANS = Path(__file__).with_name("unet_on_few_scans.json")
-MASK_SEEDS = range(6)
+DATA = Path(os.environ["MRI_BUNDLES_DATA"])
+PROSTATES = DATA / "prostate15"
 
 
-def main(data: Path, folder: Path) -> None:
-    def run(*configs: str | Path, **options: Any) -> None:
-        with contextlib.redirect_stdout(sys.stderr):
-            run_bundle(
-                "prostate_dlrecon",
-                ["train", *configs],
-                dataset_dir=data,
-                output_dir=folder,
-                cache_dir=folder / "cache",
-                **options,
-            )
+def evaluate(bundle: str, overlay: str, cases: Path, output: Path, **options: Any) -> dict[str, Any]:
+    with contextlib.redirect_stdout(sys.stderr):
+        return run_bundle(bundle, ["train", "evaluate", overlay], dataset_dir=cases, output_dir=output, **options)
 
-    def score(*overlays: str, **options: Any) -> float:
-        run("evaluate", *overlays, **options)
-        return json.loads((folder / "summary.json").read_text())["ssim"]
 
-    for acceleration in ("r4", "r8"):
-        checkpoint = folder / f"unet_{acceleration}.pt"
-        run(acceleration, FEW_SCANS, checkpoint=checkpoint, resume=True)
-        print(f"{acceleration} unet: {score(acceleration, checkpoint=checkpoint):.3f}")
-        for model in ("naive", "naive_phase", "consistent"):  # the U-Net has learnt one mask, and these take any
-            scores = [score(acceleration, model, mask_seed=seed) for seed in MASK_SEEDS]
-            print(f"{acceleration} {model}: {scores[0]:.3f}; over {len(scores)} masks {fmean(scores):.3f}", flush=True)
+def print_quality(folder: Path, acceleration: int, overlays: list[str]) -> None:
+    for overlay in overlays:
+        output = folder / f"{overlay}_r{acceleration}"
+        scores = evaluate("prostate_dlrecon", overlay, PROSTATES, output, acceleration=acceleration)
+        print(f"R{acceleration} {overlay}: SSIM {scores['ssim']:.4f}, NMSE {scores['nmse']:.2g}", flush=True)
+
+
+def paper(folder: Path) -> None:
+    """The paper's U-Nets beside zero-filling."""
+    for acceleration in (4, 8):
+        print_quality(folder, acceleration, ["naive", "pretrained"])
+
+
+def accelerations(folder: Path) -> None:
+    """The consistent starter beside zero-filling with the same phase."""
+    for acceleration in range(1, 13):
+        print_quality(folder, acceleration, ["naive_phase", "consistent"])
+
+
+def detector(folder: Path) -> None:
+    """The pretrained detector on real lesions, with every hit, miss and false positive."""
+    whole = select(read_cases(PROSTATES, kind="volume"), "test", 0)
+    crops = [
+        Case(case.name, case.name, case / "t2.nii.gz", case / "lesion.nii.gz")
+        for case in sorted((DATA / "gland_crops").iterdir())
+    ]
+    for name, cases in {"whole": whole, "crops": crops, "both": whole + crops}.items():
+        write_cases(folder / f"{name}.csv", [replace(case, split="test") for case in cases])
+        print(name, evaluate("prostate_dldetect", "pretrained", folder / f"{name}.csv", folder / name))
+    for finding in read_table(folder / "both/findings.csv"):
+        print(*(finding[column] for column in ("case", "kind", "confidence", "overlap")))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    {"paper": paper, "accelerations": accelerations, "detector": detector}[sys.argv[1]](Path(sys.argv[2]))
