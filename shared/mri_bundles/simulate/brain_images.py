@@ -10,6 +10,7 @@ from torch.nn import functional
 from mri_bundles.errors import InputError
 from mri_bundles.io.cases import Case, assign_splits, read_cases
 from mri_bundles.io.formats import is_dicom, scan_name
+from mri_bundles.kspace.calibration import enlarged
 from mri_bundles.kspace.fourier import centre_crop, fftc, ifftc, power
 from mri_bundles.simulate.coils import beside, coil_arrays, measure
 
@@ -47,7 +48,7 @@ def _posed(images: Tensor, random: np.random.Generator) -> Tensor:
     count = len(images)
     angle = random.integers(4, size=count) * np.pi / 2 + random.normal(0, 0.15, count)
     turn = np.stack([np.cos(angle), -np.sin(angle), np.sin(angle), np.cos(angle)], 1).reshape(count, 2, 2)
-    stretch = random.uniform(0.72, 1.15, (count, 1, 1)) * random.uniform(0.9, 1.1, (count, 1, 2))
+    stretch = random.triangular(0.68, 0.9, 1.45, (count, 1, 1)) * random.uniform(0.9, 1.1, (count, 1, 2))
     pose = np.dstack([turn * stretch * random.choice([-1, 1], (count, 1, 2)), random.normal(0, 0.04, (count, 2))])
     line = torch.linspace(-1, 1, images.shape[-1], device=images.device)
     x, y, shift = beside(images, pose)[:, None, None].unbind(-1)
@@ -65,6 +66,41 @@ def _recontrasted(images: Tensor, random: np.random.Generator) -> Tensor:
     curved, wobble = grey ** beside(images, np.exp(draw(-0.9, 0.4))), draw(0, 0.4)
     waves = sum(beside(images, wobble * draw(-1, 1) / order) * (torch.pi * order * curved).sin() for order in (1, 2, 4))
     return (curved + waves).abs() * grey.square() / (grey.square() + beside(images, draw(0.005, 0.06) ** 2))
+
+
+def _scalp(images: Tensor, random: np.random.Generator) -> Tensor:
+    """A weight from 0 to 1 for the outer layer of each head."""
+    tissue = (images > 0.15 * images.amax((1, 2), keepdim=True)).float()
+    sides = [tissue.cummax(axis).values * tissue.flip(axis).cummax(axis).values.flip(axis) for axis in (1, 2)]
+    depth = (sides[0] * sides[1])[:, None]
+    reach = max(1, round(images.shape[-1] * random.uniform(0.02, 0.045)))
+    for window in 2 * [(2 * reach + 1, 1), (1, 2 * reach + 1)]:
+        depth = functional.avg_pool2d(depth, window, 1, (window[0] // 2, window[1] // 2))
+    return ((0.96 - depth[:, 0]) * 20).clamp(0, 1)
+
+
+def _off_resonant(images: Tensor, random: np.random.Generator) -> Tensor:
+    """Complex slices, with the abrupt phases of real scans.
+
+    The scalp's fat has its own brightness and phase, and is shifted along the readout. The field is disturbed in
+    patches, as near the sinuses and in vessels. The echo is a little off centre.
+    """
+    count, size = len(images), images.shape[-1]
+
+    def draw(low: float, high: float, chance: float = 1.0) -> Tensor:
+        return beside(images, random.uniform(low, high, (count, 1, 1)) * (random.random((count, 1, 1)) < chance))
+
+    def field(knots: int) -> Tensor:
+        return enlarged(beside(images, random.normal(size=(count, knots, knots))), (size, size))
+
+    grey = images / images.amax((1, 2), keepdim=True).clamp_min(1e-30)
+    fat = images * _scalp(images, random) * (10 * (grey + 0.1 * field(40) - draw(0, 0.5))).sigmoid()
+    shifted = fat.roll(round(random.normal(0, size / 150)), 1) * draw(-0.5, 1).exp()
+    mixed = images - fat + shifted * (1j * draw(-np.pi, np.pi, 0.5)).exp()
+    patches = (field(6) - 0.8).clamp_min(0) * field(20) * draw(0, 2, 0.3)
+    vessels = (field(size // 2) - 2.2).clamp_min(0) * draw(-3, 3, 0.3)
+    line = torch.linspace(-np.pi, np.pi, size, device=images.device)
+    return mixed * (1j * (patches + vessels + line * draw(-2, 2, 0.4) + line[:, None] * draw(-2, 2, 0.4))).exp()
 
 
 def _arrays(count: int, coils: int, images: Tensor, random: np.random.Generator, one_array: bool) -> Tensor:
@@ -87,10 +123,18 @@ def plain_scan(
 
 
 def varied_scan(
-    volume: Tensor, slices: int, size: int, coils: int, random: np.random.Generator, *, one_array: bool = False
+    volume: Tensor,
+    slices: int,
+    size: int,
+    coils: int,
+    random: np.random.Generator,
+    *,
+    one_array: bool = False,
+    width: int | None = None,
 ) -> Tensor:
-    """The same of random slices, each with its own pose, contrast, array and noise."""
+    """The same of random slices, each with its own pose, contrast, phase, array and noise."""
     picks = random.integers(int(0.08 * len(volume)), int(0.92 * len(volume) + 1), slices)
     images = _to_scan(_recontrasted(_posed(_square(volume[beside(volume, picks).long()]), random), random), size)
-    noise = NOISE * np.exp(random.uniform(-2.3, 1.5, slices))
-    return measure(images, _arrays(slices, coils, images, random, one_array), size, noise, random)
+    noise = NOISE * np.exp(random.uniform(-2.0, 2.0, slices))
+    arrays = _arrays(slices, coils, images, random, one_array)
+    return measure(_off_resonant(images, random), arrays, size, noise, random, width)
