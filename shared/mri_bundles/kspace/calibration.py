@@ -105,7 +105,7 @@ def _local_precision(block: Tensor, places: list[Tensor]) -> Tensor:
 
 
 def _in_phase(fields: Tensor) -> Tensor:
-    """Eigenvectors (set, coil, row, column), each given the phase of its neighbours so that they can be interpolated."""
+    """Eigenvectors (set, coil, row, column), each with the phase of its neighbours, so that they interpolate well."""
     flat = fields.flatten(2)
     guide = torch.linalg.eigh(flat @ flat.mH).eigenvectors[..., -1, None, None]
     for _ in range(6):

@@ -1,9 +1,11 @@
 """Receiver coils: their compression, and their sensitivities as the scan itself shows them."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
-from mri_bundles.kspace.fourier import keep_measured, power
+from mri_bundles.kspace.fourier import centre_crop, keep_measured, power, zero_filled
 
 COIL = -3
 TINY = 1e-12  # beside images scaled to about one
@@ -30,6 +32,18 @@ def combined(magnitudes: Tensor) -> Tensor:
 def root_sum_of_squares(images: Tensor) -> Tensor:
     """Combine complex coil images scaled to about one; the gradient stays finite at zero."""
     return (power(images).sum(COIL, keepdim=True) + TINY).sqrt()
+
+
+def scaled_zero_filled(
+    lines: Tensor, columns: Tensor, width: int, rows: Sequence[int], size: tuple[int, int]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`zero_filled` images, their magnitudes cropped to `size`, and the spread of the RSS, which divides both."""
+    # Raw values can be so small or so large that their squares leave single precision.
+    peak = torch.view_as_real(lines).abs().max().clamp_min(1e-30)
+    images = zero_filled(lines, columns, width, rows).div_(peak)
+    magnitudes = power(centre_crop(images, size)).sqrt_()
+    spread = combined(magnitudes).std().clamp_min(1e-12)
+    return images.div_(spread), magnitudes.div_(spread), peak * spread
 
 
 class SmoothFields:

@@ -1,11 +1,12 @@
-"""The papers' losses."""
+"""The losses that the configs name."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mri_bundles.kspace.fourier import centre_crop
+from mri_bundles.kspace.fourier import centre_crop, fftc
 from mri_bundles.metrics.image import gaussian_ssim_map
+from mri_bundles.networks.attention_unet import one_logit
 
 
 class SliceSsimLoss(nn.Module):
@@ -30,6 +31,17 @@ class CentralL1Loss(nn.Module):
         return functional.l1_loss(centre_crop(prediction, (target.shape[-2], target.shape[-1])), target)
 
 
+class HiddenLinesLoss(nn.Module):
+    """The error of complex coil images on the samples of `hidden` k-space that are not zero, relative to their size.
+
+    As in SSDU (Yaman et al., 2020), it adds the relative errors in the L2 and the L1 norm.
+    """
+
+    def forward(self, coils: Tensor, hidden: Tensor) -> Tensor:
+        error, size = (torch.view_as_real(one).flatten(1) for one in (fftc(coils) * (hidden != 0) - hidden, hidden))
+        return torch.stack([error.norm(p, 1) / size.norm(p, 1).clamp_min(1e-6) for p in (1, 2)]).mean()
+
+
 class WeightedBceLoss(nn.Module):
     """Binary cross-entropy of logits, with one weight for lesion voxels and one for the background."""
 
@@ -39,4 +51,4 @@ class WeightedBceLoss(nn.Module):
 
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
         weights = torch.where(target > 0, self.lesion, self.background)
-        return functional.binary_cross_entropy_with_logits(logits, target.float(), weights)
+        return functional.binary_cross_entropy_with_logits(one_logit(logits), target.float(), weights)

@@ -37,7 +37,8 @@ class Muon(torch.optim.Optimizer):
         for group in self.param_groups:
             alike = defaultdict(list)
             for weight in group["params"]:
-                alike[weight.shape].append(weight)
+                if weight.grad is not None:
+                    alike[weight.shape].append(weight)
             for weights in alike.values():
                 self._step_alike(weights, group)
 
