@@ -28,7 +28,9 @@ def contrast_of(image: np.ndarray, reference: np.ndarray, region: np.ndarray, ri
 
 
 def brightness_ratio(image: np.ndarray, reference: np.ndarray, where: np.ndarray) -> float:
-    """The gain of `image` against `reference`, as the median ratio of the pixels `where`; 1 for a blank image."""
-    lit = where & (reference > 0)
-    ratio = float(np.median(image[lit] / reference[lit])) if lit.any() else 0.0
-    return ratio if ratio > 0 else 1.0
+    """The gain of `image` against `reference`: the ratio of their sums over the pixels `where`, or 1 if one is blank.
+
+    Blurring and aliasing move signal about but keep its sum, so they do not pass for a gain.
+    """
+    own, wanted = (float(one[where].sum(dtype=float)) for one in (image, reference))
+    return own / wanted if own > 0 and wanted > 0 else 1.0

@@ -9,7 +9,7 @@ from scipy.special import ndtri, stdtrit
 from mri_bundles.study.probe.limit import detection_limit, false_contrast
 
 FEWEST_PATIENTS = 3  # for an interval over patients
-MOST_REPLICATES = 1000
+MOST_REPLICATES = 600
 ENOUGH_KEPT = 0.5
 _BAND_ROWS = 32
 _LOG_OFFSET = 0.05
