@@ -1,7 +1,7 @@
 """One scan as an accelerated acquisition measures it, for a network or for a command."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from mri_bundles.io.formats import is_raw
 from mri_bundles.io.raw import open_raw
 from mri_bundles.io.volumes import Volume, from_axial
 from mri_bundles.kspace.fourier import fftc
+from mri_bundles.transforms.sample import Sample
 from mri_bundles.workflow.model import Model
 
 
@@ -38,7 +39,17 @@ class Acquired(ABC):
 
 
 def acquire(model: Model, case: Case) -> Acquired:
-    return _RawScan(model, case) if is_raw(case.image) else _Volume(model, case)
+    items: list[Sample] = [{"case": case}]
+    if is_raw(case.image):
+        scan = open_raw(case.image)
+        items = [{"case": case, "scan": scan, "slices": scan.slices, "slice": index} for index in range(scan.slices)]
+    return acquire_samples(model, map(model.load, items))
+
+
+def acquire_samples(model: Model, loaded: Iterable[Sample]) -> Acquired:
+    """From fully sampled samples in memory: one volume, or any slices of one raw scan."""
+    samples = [model.acquire(sample) for sample in loaded]
+    return _RawScan(model, samples) if is_raw(samples[0]["case"].image) else _Volume(model, *samples)
 
 
 def _lines(sample: dict[str, Any]) -> dict[str, Any]:
@@ -46,8 +57,8 @@ def _lines(sample: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Volume(Acquired):
-    def __init__(self, model: Model, case: Case) -> None:
-        self.model, self.sample = model, model.acquire(model.load({"case": case}))
+    def __init__(self, model: Model, sample: Sample) -> None:
+        self.model, self.sample = model, sample
         self.mask, affine = self.sample["mask"].flatten().numpy(), self.sample["file_affine"].numpy()
         phase_axis = 0 if self.sample["mask"].shape[1] > 1 else 1
         self.order = order = (2, 1 - phase_axis, phase_axis)
@@ -66,15 +77,14 @@ class _Volume(Acquired):
 
 
 class _RawScan(Acquired):
-    def __init__(self, model: Model, case: Case) -> None:
-        self.model, self.scan = model, open_raw(case.image)
-        item, affine = {"case": case, "scan": self.scan, "slices": self.scan.slices}, self.scan.affine
-        self.samples = [model.acquire(model.load(item | {"slice": index})) for index in range(self.scan.slices)]
+    def __init__(self, model: Model, samples: list[Sample]) -> None:
+        self.model, self.samples, self.scan = model, samples, samples[0]["scan"]
+        affine = self.scan.affine
         self.placement = Placement(self.scan.size, lambda slices: Volume(slices.T, affine), _lines(self.samples[0]))
 
     def kspace(self) -> tuple[np.ndarray, np.ndarray]:
         scan = self.scan
-        kspace = np.zeros((scan.slices, scan.coils, scan.readout, scan.width), np.complex64)
+        kspace = np.zeros((len(self.samples), scan.coils, scan.readout, scan.width), np.complex64)
         for filled, sample in zip(kspace, self.samples, strict=True):
             filled[..., sample["columns"].numpy()] = sample["lines"].numpy()
         return kspace, np.asarray(kspace.any((0, 1, 2)))
