@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from mri_bundles import networks
 from mri_bundles.kspace.fourier import keep_measured
-from mri_bundles.networks import layers
+from mri_bundles.networks.kernels import layers
 from mri_bundles.networks.kernels.winograd import WIDE, Winograd2d, Winograd3d
 
 

@@ -11,7 +11,7 @@ from mri_bundles.io.scan_files import scan_files
 from mri_bundles.io.volumes import read_volume
 from mri_bundles.study.jobs import Jobs
 from mri_bundles.study.ledger import Ledger, key_of
-from mri_bundles.workflow.data import Cached
+from mri_bundles.workflow.cache import Cached
 from scans import save, slices, voxels
 
 ARRAY = voxels()

@@ -23,7 +23,7 @@ class LoadScand(Transform):
     """Adds "scan" and "image", both the case's scan, and with `lesions` its mask where it has one.
 
     `reference` adds the scan as "reference" too. `reconstructions`, a folder of images named after the cases,
-    supplies "image" instead; "scans" is the scans themselves.
+    supplies "image" instead.
     """
 
     def __init__(self, *, reference: bool = False, lesions: bool = False, reconstructions: str | None = None) -> None:
@@ -43,7 +43,7 @@ class LoadScand(Transform):
             data["lesions"] = _tensor(read_label(case.label, scan), scan.affine)
             if not self.reference:
                 data["lesion_crop"] = data["lesions"]
-        if self.reconstructions not in (None, "scans"):
+        if self.reconstructions:
             data["image"] = self._stand_in(case.name, scan)
         return data
 

@@ -16,10 +16,7 @@ from torch.utils.data import DataLoader
 from mri_bundles.errors import InputError, input_error_behind
 from mri_bundles.io.cases import Case
 from mri_bundles.transforms.sample import Sample
-from mri_bundles.workflow.cache import Cached, Resident
 from mri_bundles.workflow.distributed import rank, world_size
-
-__all__ = ["Cached", "Resident"]
 
 Draw = tuple[int, int]  # an item's index, and the seed of its random transforms
 SLICES_AT_ONCE = {"cpu": 1, "cuda": 16}  # a processor is fastest while a slice fits its cache
