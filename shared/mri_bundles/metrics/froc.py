@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from math import nan
 
 import numpy as np
+from scipy import sparse
 
 from mri_bundles.errors import InputError
 from mri_bundles.metrics.matching import Finding
@@ -33,15 +34,18 @@ class Froc:
         # Ties enter together: every candidate at least as confident as a hit comes in with it.
         self.false_by_hit = np.searchsorted(-confidence[false], -confidence[hit], side="right")
         self.hits_by_hit = np.searchsorted(-confidence[hit], -confidence[hit], side="right")
+        starts = np.r_[0, self.false_by_hit]
+        self.false_since_last_hit = sparse.csr_array(  # (hit, patient)
+            (np.ones(starts[-1]), self.false_owners[: starts[-1]], starts), (len(self.hit_owners), len(self.patients))
+        )
         self.patient_confidence = np.zeros(len(self.patients))
         np.maximum.at(self.patient_confidence, owner, confidence)
 
     def steps(self, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Where the curve rises (false positives per patient) and by how much, each as (hit, replicate)."""
-        weights = np.ones((len(self.patients), 1), int) if weights is None else weights
-        false = np.zeros((len(self.false_owners) + 1, weights.shape[1]), np.int32)
-        np.cumsum(weights[self.false_owners], axis=0, out=false[1:])
-        return false[self.false_by_hit] / weights.sum(axis=0), weights[self.hit_owners] / self._lesions(weights)
+        weights = np.ones((len(self.patients), 1)) if weights is None else weights
+        false = (self.false_since_last_hit @ weights).cumsum(axis=0)
+        return false / weights.sum(axis=0), weights[self.hit_owners] / self._lesions(weights)
 
     def pauc(self, fp_range: Sequence[float] = FP_RANGE, weights: np.ndarray | None = None) -> np.ndarray:
         """The raw area under the step curve over `fp_range`, per replicate; NaN without lesions."""

@@ -43,7 +43,8 @@ class Design:
         with_lesions = stats.binom.ppf(np.linspace(0.01, 0.99, 50), patients, self.prevalence).clip(1)
         error = max(spread.deviation, 1e-9) / np.sqrt(with_lesions)
         quantile = stats.t.isf(self.tail, np.maximum(spread.freedom * with_lesions, 2))
-        reach = np.maximum(quantile * error, 1 - self.tail ** (1 / with_lesions))
+        unseen = 1 - self.tail ** (1 / with_lesions) if difference > -self.margin else 0
+        reach = np.maximum(quantile * error, unseen)
         return float(stats.norm.cdf((abs(difference + self.margin) - reach) / error).mean())
 
     def patients_needed(self, spread: Spread, difference: float, power: float = POWER) -> float:

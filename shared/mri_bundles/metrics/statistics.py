@@ -62,14 +62,14 @@ class Bootstrap:
 
     def replicates(self, statistic: Statistic) -> np.ndarray:
         """The statistic of every draw, along its last axis."""
-        return np.concatenate([statistic(block.astype(np.int32)) for block in self.blocks], axis=-1)
+        return np.concatenate([statistic(block.astype(float)) for block in self.blocks], axis=-1)
 
     def __call__(self, statistic: Statistic) -> Resampled:
         everyone = np.arange(self.patients)
         # The last column leaves nobody out: it is the estimate.
         left_out = np.array_split(np.arange(self.patients + 1), self.patients // self.width + 1)
         with np.errstate(invalid="ignore"):  # A cohort of one has nobody left.
-            values = np.concatenate([statistic((everyone[:, None] != part).astype(np.int32)) for part in left_out])
+            values = np.concatenate([statistic((everyone[:, None] != part).astype(float)) for part in left_out])
         return Resampled(float(values[-1]), self.replicates(statistic), values[:-1])
 
     def mean(self, totals: np.ndarray, counts: np.ndarray) -> Resampled:
@@ -104,11 +104,16 @@ def fewest_lesion_patients(margin: float, tail: float) -> int:
 def pauc_bounds(pauc: Resampled, tail: float, *, lesion_patients: int, least: float = -1) -> tuple[float, float]:
     """The bounds of a normalised pAUC (`least` is 0), or of a difference of two, that each leave out at most `tail`.
 
-    If no lesion happened to be lost or gained in these patients, the bootstrap interval is too narrow. So each bound
-    also leaves room for what the cohort could have missed. Patients count, since their lesions may vanish together.
-    Where the bootstrap already shows a loss, enough patients have changed for its upper bound to stand.
+    The bootstrap interval is too narrow in two cases. With few patients, it never leaves their range: each bound is
+    therefore at least as far out as Student's. And no lesion may happen to be lost or gained in these patients: each
+    bound therefore leaves room for what the cohort could have missed, unless a loss is already shown.
     """
+    if lesion_patients < 2:
+        return nan, nan
     low, high = pauc.interval(tail)
+    error = np.nanstd(pauc.replicates) * (lesion_patients / (lesion_patients - 1)) ** 0.5
+    reach = stats.t.isf(tail, lesion_patients - 1) * error
+    low, high = min(low, pauc.estimate - reach), max(high, pauc.estimate + reach)
     unseen = unseen_loss(lesion_patients, tail)
     low, high = min(low, pauc.estimate - unseen), high if high < 0 else max(high, pauc.estimate + unseen)
     return float(np.maximum(low, least)), float(np.minimum(high, 1))

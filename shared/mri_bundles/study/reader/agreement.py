@@ -33,8 +33,8 @@ def agreement(paths: Sequence[Path], key: Path, *, minor_counts_as: str = "consi
     return {
         "minor_counts_as": minor_counts_as,
         "readers": readers,
-        "between_readers": [{"readers": two} | _cohen(votes[two[0]], votes[two[1]]) for two in combinations(votes, 2)],
-        "all_readers": _fleiss(list(votes.values())) if len(votes) > 2 else None,
+        "between_readers": [{"readers": two} | cohen(votes[two[0]], votes[two[1]]) for two in combinations(votes, 2)],
+        "all_readers": fleiss(list(votes.values())) if len(votes) > 2 else None,
     }
 
 
@@ -53,13 +53,13 @@ def _key_to(sheet: Sheet, key: Path) -> dict[str, str]:
 
 def _against_detector(sheet: Sheet, votes: dict[str, bool], detector: dict[str, str]) -> dict[str, Any]:
     cells = Counter((grade, detector[pair]) for pair, grade in sheet.grades.items())
-    return _cohen(votes, {pair: grade == "consistent" for pair, grade in detector.items()}) | {
+    return cohen(votes, {pair: grade == "consistent" for pair, grade in detector.items()}) | {
         "ungraded": [pair for pair in detector if pair not in votes],
         "table": {grade: {word: cells[grade, word] for word in DETECTOR_GRADES} for grade in GRADES},
     }
 
 
-def _cohen(first: dict[str, bool], second: dict[str, bool]) -> dict[str, Any]:
+def cohen(first: dict[str, bool], second: dict[str, bool]) -> dict[str, Any]:
     """Cohen's kappa, on the pairs that both graded."""
     cells = Counter((first[pair], second[pair]) for pair in first.keys() & second.keys())
     outcomes = [(True, True), (False, False), (True, False), (False, True)]
@@ -67,7 +67,7 @@ def _cohen(first: dict[str, bool], second: dict[str, bool]) -> dict[str, Any]:
     return _summary(counts, lambda shares: cohens_kappa(*np.array(outcomes).T, shares), agreed=counts[:2].sum())
 
 
-def _fleiss(readers: list[dict[str, bool]]) -> dict[str, Any]:
+def fleiss(readers: list[dict[str, bool]]) -> dict[str, Any]:
     """Fleiss's kappa, on the pairs that all graded. A pair's outcome is the number who call it consistent."""
     pairs, size = set.intersection(*map(set, readers)), len(readers)
     counts = np.bincount([sum(reader[pair] for reader in readers) for pair in pairs], minlength=size + 1)
