@@ -1,27 +1,25 @@
 """`mri-bundles plan`."""
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 
-
-def _between(least: float, most: float, kind: type = float) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not least <= kind(text) <= most:
-            raise argparse.ArgumentTypeError(f"give {least} to {most}")
-        return kind(text)
-
-    return number
+from mri_bundles.commands.arguments import between
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("pilot", type=Path, metavar="DIR", help="the output folder of a finished study with a detector")
-    add("--margin", type=_between(0.001, 0.499), help="the loss in normalised pAUC that you accept (the pilot's)")
-    add("--prevalence", type=_between(0.001, 1), help="the share of patients with lesions, such as 0.2 (the pilot's)")
-    add("--arms", type=_between(1, 100, int), help="how many arms the new study compares with R1 (the pilot's)")
-    add("--power", type=_between(0.5, 0.99), default=0.8, help="the chance of reaching a verdict (%(default)s)")
-    add("--loss", type=_between(0, 1), default=0.0, help="the true loss to plan for (0: the arm is as good as R1)")
+    add("--margin", type=between(0.001, 0.499, float), help="the loss in normalised pAUC that you accept (the pilot's)")
+    add(
+        "--prevalence",
+        type=between(0.001, 1, float),
+        help="the share of patients with lesions, such as 0.2 (the pilot's)",
+    )
+    add("--arms", type=between(1, 100), help="how many arms the new study compares with R1 (the pilot's)")
+    add("--power", type=between(0.5, 0.99, float), default=0.8, help="the chance of reaching a verdict (%(default)s)")
+    add(
+        "--loss", type=between(0, 1, float), default=0.0, help="the true loss to plan for (0: the arm is as good as R1)"
+    )
 
 
 def run(options: argparse.Namespace) -> None:

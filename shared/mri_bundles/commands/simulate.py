@@ -1,20 +1,11 @@
 """`mri-bundles simulate`."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from mri_bundles.commands.arguments import between
 from mri_bundles.errors import InputError
 from mri_bundles.wording import counted, some
-
-
-def _between(least: float, most: float, kind: type = int) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not least <= kind(text) <= most:
-            raise ArgumentTypeError(f"give {least} to {most}")
-        return kind(text)
-
-    return number
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,32 +15,33 @@ def add_arguments(parser: ArgumentParser) -> None:
     prostate.add_argument("--format", default="nifti", choices=("nifti", "dicom", "mha", "nrrd"))
     brain = kinds.add_parser("brain", help="multi-coil k-space in fastMRI's format")
     brain.add_argument("--images", type=Path, help="your own axial brain images, in place of phantoms")
-    brain.add_argument("--size", type=_between(32, 1024), nargs="+", help="default: 64, or 320 with --images")
-    brain.add_argument("--coils", type=_between(1, 128), nargs="+", default=[16], help="default: 16")
+    brain.add_argument("--labels", type=Path, help="with --images: lesion masks with the same file names")
+    brain.add_argument("--size", type=between(32, 1024), nargs="+", help="default: 64, or 320 with --images")
+    brain.add_argument("--coils", type=between(1, 128), nargs="+", default=[16], help="default: 16")
     brain.add_argument(
         "--variants",
-        type=_between(0, 999),
+        type=between(0, 999),
         default=0,
         help="with --images: files per training scan, each with its own pose, contrast, noise, size and coils",
     )
     for kind in (prostate, brain):
-        kind.add_argument("--patients", type=_between(1, 9999), default=20, help="number of phantoms (default 20)")
-        kind.add_argument("--slices", type=_between(1, 128))
+        kind.add_argument("--patients", type=between(1, 9999), default=20, help="number of phantoms (default 20)")
+        kind.add_argument("--slices", type=between(1, 128))
     lesions = kinds.add_parser("lesions", help="copies of your prostate scans with inserted lesions, and their masks")
     lesions.add_argument("scans", type=Path, help="a folder of axial T2W scans, or a case list")
     lesions.add_argument(
         "--regions", type=Path, help="a folder of gland masks, named after the cases (default: the scan's middle)"
     )
     for flag, number, default, meaning in (
-        ("--lesions", _between(0, 20), (1, 3), "lesions in each scan"),
-        ("--sizes", _between(3, 40, float), (8, 24), "their longest diameter in mm"),
-        ("--contrasts", _between(0.05, 0.95, float), (0.2, 0.5), "how much darker than the gland; 0.3 is 30%%"),
+        ("--lesions", between(0, 20), (1, 3), "lesions in each scan"),
+        ("--sizes", between(3, 40, float), (8, 24), "their longest diameter in mm"),
+        ("--contrasts", between(0.05, 0.95, float), (0.2, 0.5), "how much darker than the gland; 0.3 is 30%%"),
     ):
         text = f"{meaning} (default {default[0]} {default[1]})"
         lesions.add_argument(flag, type=number, nargs=2, default=default, metavar=("LEAST", "MOST"), help=text)
     for kind, write in ((prostate, _prostates), (brain, _brains), (lesions, _lesions)):
         kind.add_argument("--output", type=Path, required=True, help="a new or empty folder")
-        kind.add_argument("--seed", type=_between(0, 2**31), default=0)
+        kind.add_argument("--seed", type=between(0, 2**31), default=0)
         kind.set_defaults(write=write)
 
 
@@ -80,9 +72,11 @@ def _brains(options: Namespace) -> int:
     sizes, coils = options.size or [320 if options.images else 64], options.coils
     if (options.variants and not options.images) or (len(sizes + coils) > 2 and not options.variants):
         raise InputError("Several sizes or coil counts need --variants, and --variants needs --images.")
+    if options.labels and not options.images:
+        raise InputError("--labels are the masks of --images. Give both.")
     if options.images:
         cases = write_simulated_cohort(
-            folder, options.images, sizes=sizes, coils=coils, variants=options.variants, **shared
+            folder, options.images, labels=options.labels, sizes=sizes, coils=coils, variants=options.variants, **shared
         )
     else:
         cases = write_brain_cohort(folder, patients=options.patients, size=sizes[0], coils=coils[0], **shared)
