@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from mri_bundles.io.fastmri import write_scan
 from peers import bart_reconstruction
 
 from mri_bundles.io.cases import read_cases, select
-from mri_bundles.io.fastmri import write_scan
 from mri_bundles.io.raw import open_raw
 from mri_bundles.kspace.fourier import fftc, ifftc
 from mri_bundles.metrics.image import image_quality
@@ -87,7 +87,7 @@ def bart_score(folder: Path, data: Path, acceleration: int) -> str:
     scores: dict[float, list[dict[str, float]]] = {weight: [] for weight in BART_WEIGHTS}
     for case in read_cases(data, kind="raw"):
         scan = open_raw(case.image)
-        slices = [LoadKspaced(target=True)({"scan": scan, "slice": index}) for index in range(scan.slices)]
+        slices = [LoadKspaced(target=True)({"raw": scan, "slice": index}) for index in range(scan.slices)]
         target = torch.cat([one["reference"] for one in slices])
         masked = [
             fftc(ifftc(torch.tensor(one["kspace"]), (-2,))[:, one["rows"]], (-2,)) * masking(one)["mask"]

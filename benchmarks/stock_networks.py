@@ -6,7 +6,8 @@ from monai.networks.blocks import Convolution
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mri_bundles.networks import AttentionUnet, layers
+from mri_bundles.networks import AttentionUnet
+from mri_bundles.networks.kernels import layers
 
 FILTERS = [16, 32, 64, 128, 256]
 

@@ -17,13 +17,13 @@ ENCODED, IMAGE = (128, 64, 440, 220), (64, 64, 220, 220)
 
 
 def sample_of(path, index=0, target=False, **options):
-    loaded = LoadKspaced(target=target)({"scan": open_raw(path), "slice": index})
+    loaded = LoadKspaced(target=target)({"raw": open_raw(path), "slice": index})
     return MaskKspaced(acceleration=4, centre_fraction=None, pattern="random", **options)(loaded)
 
 
 def disc_size(path):
     scan = open_raw(path)
-    image = LoadKspaced(target=True)({"scan": scan, "slice": 0})["reference"][0]
+    image = LoadKspaced(target=True)({"raw": scan, "slice": 0})["reference"][0]
     inside = image > 0.3 * image.max()
     return scan.size, (int(inside.any(1).sum()), int(inside.any(0).sum())), scan.pixel_mm
 
@@ -41,7 +41,7 @@ def test_a_partial_echo_is_centred_and_its_missing_side_is_unknown(tmp_path, sam
     lines = readouts(KSPACE[:, 32:] * scanner_lines(64), center_sample=centre)
     sample = sample_of(write_mrd(tmp_path / "scan.h5", lines, (samples, 64, 440, 220), IMAGE))
     measured = (np.arange(128)[:, None] >= 32) & scanner_lines(64)
-    np.testing.assert_array_equal(sample["scan"].kspace(0), KSPACE * measured)
+    np.testing.assert_array_equal(sample["raw"].kspace(0), KSPACE * measured)
     np.testing.assert_array_equal(sample["mask"][0], measured)
     assert (sample["lines_kept"], sample["lines_acquired"]) == (scanner_lines(64).sum(), 64)
 
@@ -70,7 +70,7 @@ def test_oversampling_gives_a_round_head_however_the_header_states_it(tmp_path, 
 def test_an_interpolated_scan_is_undersampled_on_its_acquired_lines(tmp_path):
     lines = readouts(head(64, 228, (460, 204.5), coils=1)[..., 20:209])
     path = write_mrd(tmp_path / "scan.h5", lines, (64, 228, 460, 204.5), (64, 432, 230, 194.1), last=188, centre=94)
-    loaded = LoadKspaced(target=False)({"scan": open_raw(path), "slice": 0})
+    loaded = LoadKspaced(target=False)({"raw": open_raw(path), "slice": 0})
     masking = MaskKspaced(acceleration=4, centre_fraction=None, pattern="random", redraw=True).set_random_state(0)
     samples = [masking(loaded) for _ in range(60)]
     assert {sample["lines_acquired"] for sample in samples} == {189}
@@ -115,7 +115,7 @@ def test_noise_comes_from_the_scan_or_its_adjustment_at_the_scans_bandwidth(tmp_
     else:
         write_mrd(path, adjustment + lines, ENCODED, IMAGE)
     sample = sample_of(path)
-    np.testing.assert_array_equal(sample["scan"].kspace(0), KSPACE)
+    np.testing.assert_array_equal(sample["raw"].kspace(0), KSPACE)
     np.testing.assert_allclose(sample["noise"], np.concatenate([noise[..., 0], noise[..., 1]], 1) / 2)
 
 
@@ -127,7 +127,7 @@ def test_a_separate_calibration_scan_is_centred_and_kept_out_of_the_image(tmp_pa
         lines += readouts(block, ismrmrd.ACQ_IS_PARALLEL_CALIBRATION, center_sample=32, counters={"slice": number})
         lines += readouts(skipped, counters={"slice": number})
     sample = sample_of(write_mrd(tmp_path / "scan.h5", lines, ENCODED, IMAGE, calibration=mode), 1)
-    np.testing.assert_array_equal(sample["scan"].kspace(1), skipped)
+    np.testing.assert_array_equal(sample["raw"].kspace(1), skipped)
     expected = to_images(np.pad(3 * KSPACE[:, 32:96, 26:38], ((0, 0), (32, 32), (0, 0))))
     np.testing.assert_allclose(to_images(sample["calibration"].numpy()), expected, atol=1e-8)
 

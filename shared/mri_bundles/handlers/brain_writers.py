@@ -23,7 +23,7 @@ class SaveBrain(Writer):
     suffix = ".h5"
 
     def write(self, case: Sample, path: Path) -> None:
-        others = {"mask": _used_samples(case["scan"], case["mask"][0].movedim(-1, 0).numpy())}
+        others = {"mask": _used_samples(case["raw"], case["mask"][0].movedim(-1, 0).numpy())}
         if "error_estimate" in case:
             others["error_estimate"] = case["error_estimate"].flatten().numpy()
         write_reconstruction(path, case["pred"][0].movedim(-1, 0).numpy(), **others)
@@ -43,7 +43,7 @@ class SaveBrainNifti(Writer):
     """<case>.nii.gz, at the scan's place in the patient if its file gives that. Echoes or repeats are a fourth axis."""
 
     def write(self, case: Sample, path: Path) -> None:
-        scan, images = case["scan"], _columns_first(case)
+        scan, images = case["raw"], _columns_first(case)
         write_volume(
             path, np.stack(np.split(images, scan.file.stacks, -1), -1) if scan.file.stacks > 1 else images, scan.affine
         )
@@ -67,7 +67,7 @@ class SaveBrainDicom(Writer):
     def write(self, case: Sample, path: Path) -> None:
         from mri_bundles.io.raw.ismrmrd.dicom import write_dicom  # slow to import
 
-        scan = case["scan"]
+        scan = case["raw"]
         description = f"{self.description}, {case['lines_kept']} of {case['lines_acquired']} lines"
         write_dicom(path, scan, _columns_first(case), description)
 

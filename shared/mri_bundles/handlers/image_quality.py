@@ -11,7 +11,7 @@ from mri_bundles.handlers.scores import CaseMetric, Row, Tables
 from mri_bundles.kspace.fourier import centre_crop, keep_measured, power
 from mri_bundles.metrics.image import GAUSSIAN_MARGIN, gaussian_ssim_map, image_quality, match_intensities
 from mri_bundles.transforms.geometry import regrid
-from mri_bundles.transforms.sample import Sample
+from mri_bundles.transforms.sample import Sample, as_volume
 
 LINES = ("lines_kept", "lines_acquired")
 
@@ -36,9 +36,11 @@ class ImageQuality(CaseMetric):
             prediction, target = centre_crop(prediction, square), centre_crop(target, square)
         if not target.max() > 0:
             raise InputError(f"{case['case'].image} has a blank or NaN reference image where it is scored.")
-        row = image_quality(prediction, target, self.window) | {key: case[key] for key in LINES if key in case}
+        row = image_quality(prediction, target, self.window) | {key: case.get(key) for key in LINES}
         if self.details and "lesions" in case:
-            lesions = regrid(case["lesions"], case["reference"].shape[1:], case["reference"].affine, "nearest")
+            lesions = regrid(
+                case["lesions"], case["reference"].shape[1:], as_volume(case["reference"]).affine, "nearest"
+            )
             inside = _slices(lesions)[:, GAUSSIAN_MARGIN:-GAUSSIAN_MARGIN, GAUSSIAN_MARGIN:-GAUSSIAN_MARGIN] > 0
             if inside.any():
                 row["lesion_ssim"] = float(gaussian_ssim_map(prediction, target)[inside].mean())
@@ -58,8 +60,8 @@ def _split_error(case: Sample) -> Row:
 
     Approximate: the crop leaks between neighbouring lines, and a magnitude has lost the measurement's phase.
     """
-    label, scan = case["reference"], case["scan"]
-    error = match_intensities(case["pred"].as_tensor()[0], label.as_tensor()[0])[None] - label.as_tensor()
+    label, scan = as_volume(case["reference"]), case["scan"]
+    error = match_intensities(as_volume(case["pred"]).as_tensor()[0], label.as_tensor()[0])[None] - label.as_tensor()
     both = regrid(
         MetaTensor(torch.cat([error, label.as_tensor()]), affine=label.affine), scan.shape[1:], scan.affine, "nearest"
     )

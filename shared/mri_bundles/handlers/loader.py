@@ -18,7 +18,7 @@ class CheckpointLoader:
         self.weights, self.cohort, self.split = weights, cohort, split
 
     def attach(self, engine: Evaluator) -> None:
-        if not len(engine.data_loader.dataset):  # type: ignore[attr-defined]
+        if not len(engine.data_loader.dataset):
             return  # MONAI's checks build an evaluator without scans or weights, and it refuses to run
         seen = self.weights.load_into(engine.network)
         scans = self.cohort.fingerprints if self.cohort and seen else {}

@@ -8,7 +8,7 @@ from ignite.engine import Engine, Events
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from mri_bundles.io.files import atomic
-from mri_bundles.transforms.sample import Sample
+from mri_bundles.transforms.sample import Sample, tensors_of
 from mri_bundles.workflow.distributed import is_main
 from mri_bundles.workflow.engines import CaseEvents
 
@@ -16,7 +16,7 @@ PANEL, TITLE = 384, 28
 
 
 def _plane(case: Sample, key: str, index: int) -> np.ndarray:
-    plane = case[key].numpy()[0, :, :, index]
+    plane = tensors_of(case)[key].numpy()[0, :, :, index]
     return plane.T if "file_affine" in case else plane  # a prostate's x runs across the page
 
 
@@ -68,6 +68,6 @@ class SavePicture:
             sheet.paste(panel, (left, TITLE))
             ImageDraw.Draw(sheet).text((left + 6, 5), title, "white", ImageFont.load_default(15))
             left += panel.width + 4
+        engine.state.picture = np.asarray(sheet)
         with atomic(self.path) as partial:
             sheet.save(partial, compress_level=1)
-        engine.state.picture = np.asarray(sheet)

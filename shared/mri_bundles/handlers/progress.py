@@ -92,7 +92,7 @@ class Outcome:
         engine.add_event_handler(Events.COMPLETED, self._finish)
 
     def _begin(self, engine: Evaluator) -> None:
-        self.failures: list[dict[str, str]] = []
+        self.failures: dict[str, str] = {}
         self.samplings: list[str] = []
         if is_main():
             engine.while_running.enter_context(locked(self.folder / ".results" / "lock", self.folder))
@@ -101,12 +101,12 @@ class Outcome:
     def _note_lines(self, engine: Evaluator) -> None:
         if "lines_kept" in (case := engine.state.case):
             kept, acquired = case["lines_kept"], case["lines_acquired"]
-            came_undersampled = getattr(case["scan"], "undersampled", False)
+            came_undersampled = "raw" in case and case["raw"].undersampled
             origin = "undersampled by this run" if kept < acquired and not came_undersampled else "left as measured"
             self.samplings.append(f"{origin}: {kept} of {acquired} acquired lines (R{acquired / kept:.1f})")
 
     def _note_failure(self, engine: Evaluator) -> None:
-        self.failures.append({"case": engine.state.case["case"].name, "cause": engine.state.case["error"]})
+        self.failures.setdefault(engine.state.case["case"].name, engine.state.case["error"])
 
     def _finish(self) -> None:
         samplings = Counter(sampling for part in gather(self.samplings) for sampling in part)
@@ -114,7 +114,7 @@ class Outcome:
             say(f"{counted(count, 'scan')} {sampling}")
         if len(samplings) > MOST_SHOWN:
             say(f"and {len(samplings) - MOST_SHOWN} other counts of lines")
-        failures = [failure for part in gather(self.failures) for failure in part]
+        failures = [{"case": name, "cause": cause} for part in gather(self.failures) for name, cause in part.items()]
         causes = "".join(f"\n  {failure['cause']}" for failure in failures[:MOST_SHOWN])
         if is_main():
             self.receipts.remove([self.table])
@@ -124,5 +124,5 @@ class Outcome:
         say(f"results: {self.folder}")
         if failures:
             raise InputError(
-                f"{len(failures)} scan(s) failed and are listed in {self.table}; any others are done.{causes}"
+                f"{counted(len(failures), 'scan')} failed; see {self.table}. Any other scans are done.{causes}"
             )

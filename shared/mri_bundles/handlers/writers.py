@@ -13,7 +13,7 @@ from mri_bundles.io.cases import Case
 from mri_bundles.io.files import file_stem
 from mri_bundles.io.formats import is_dicom, scan_name
 from mri_bundles.io.volumes import from_axial, write_volume
-from mri_bundles.transforms.sample import Sample
+from mri_bundles.transforms.sample import Sample, as_volume
 from mri_bundles.workflow.engines import CaseEvents, Evaluator
 
 
@@ -40,7 +40,7 @@ class Writer(ABC):
 
     def attach(self, engine: Evaluator) -> None:
         self.receipts = Receipts(f"{engine.adapter.makes} by {type(self).__name__}")
-        paths = [self.path(case) for case in engine.data_loader.cases]  # type: ignore[attr-defined]
+        paths = [self.path(case) for case in engine.data_loader.cases]
         engine.add_event_handler(Events.STARTED, lambda: self.receipts.check(paths))
         engine.add_event_handler(Events.EPOCH_STARTED, lambda: self.receipts.remove(paths))
         engine.add_event_handler(CaseEvents.READY, self._write_case)
@@ -68,7 +68,7 @@ class SaveCrop(Writer):
     """<case>.nii.gz: the prediction as it was scored, at its true place in the world."""
 
     def write(self, case: Sample, path: Path) -> None:
-        write_volume(path, case["pred"].numpy()[0], case["pred"].affine.numpy())
+        write_volume(path, case["pred"].numpy()[0], as_volume(case["pred"]).affine.numpy())
 
 
 def _as_stored(array: np.ndarray, case: Sample) -> tuple[np.ndarray, np.ndarray]:

@@ -49,7 +49,8 @@ def packed_model(source: Path, checkpoint: str | None, overlays: Sequence[str]) 
             checkpoint = str(workflow.parser.get_parsed_content("weights").path)
     first = Path(checkpoint.replace("{fold}", "0"))
     record = read_weights(first)[1] if first.is_file() else Record()
-    own = [name for name in (record.trained_for.get("model"),) if (source / f"configs/{name}.json").is_file()]
+    model = record.trained_for.get("model", "")
+    own = [model] if (source / f"configs/{model}.json").is_file() else []
     overlays = in_order(dict.fromkeys([*own, *["ensemble"] * ("{fold}" in checkpoint), *overlays]))
     settings = _trained_settings(source, overlays, record)
     configs = ["inference", *overlays]

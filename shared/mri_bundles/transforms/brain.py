@@ -1,13 +1,12 @@
 """From the measured lines of one slice to a network's input, and from its output to an image."""
 
-import torch
 from monai.transforms import RandomizableTransform
 
-from mri_bundles.kspace.coils import combined
-from mri_bundles.kspace.fourier import centre_crop, fftc, ifftc, power, zero_filled
+from mri_bundles.kspace.coils import combined, scaled_zero_filled
+from mri_bundles.kspace.fourier import centre_crop, fftc, ifftc
 from mri_bundles.transforms.adapter import Adapter
 from mri_bundles.transforms.raw import CompressCoilsd
-from mri_bundles.transforms.sample import Sample
+from mri_bundles.transforms.sample import Sample, tensors_of, with_tensors
 
 
 class RandRowsd(RandomizableTransform):
@@ -41,32 +40,24 @@ class BrainAdapter(Adapter):
         return self.compress(sample) if self.compress else sample
 
     def on_device(self, sample: Sample) -> Sample:
-        scan = sample["scan"]
+        scan = sample["raw"]
         rows = sample["rows"] if sample["mask"].shape[-2] == 1 else range(scan.readout)
-        measured = zero_filled(sample["lines"], sample["columns"], scan.width, rows)
-        if "calibration" in sample:  # it needs the field of view of the images
-            sample = sample | {
-                "calibration": fftc(ifftc(sample["calibration"], (-2,))[:, rows.start : rows.stop], (-2,))
-            }
-        # Raw values can be so small or so large that their squares leave single precision.
-        peak = torch.view_as_real(sample["lines"]).abs().max().clamp_min(1e-30)
-        image = power(centre_crop(measured.div_(peak), (len(sample["rows"]), scan.size[1]))).sqrt_()
-        spread = combined(image).std().clamp_min(1e-12)
-        scale = peak * spread
-        scaled = {
-            key: sample[key] / scale.clamp_min(1e-37) for key in ("noise", "calibration", "reference") if key in sample
-        }
-        scaled["image"] = image.div_(spread)
+        size = (len(sample["rows"]), scan.size[1])
+        measured, image, scale = scaled_zero_filled(sample["lines"], sample["columns"], scan.width, rows, size)
+        others = tensors_of(sample, "noise", "calibration", "reference")
+        if "calibration" in others:  # it needs the field of view of the images
+            others["calibration"] = fftc(ifftc(others["calibration"], (-2,))[:, rows.start : rows.stop], (-2,))
+        sample = with_tensors(sample, {key: value / scale.clamp_min(1e-37) for key, value in others.items()})
         if "mask" in self.inputs:
-            scaled["measured"] = measured.div_(spread)
+            sample["measured"] = measured
         if "measured_kspace" in self.inputs:
-            scaled["measured_kspace"] = fftc(measured) * sample["mask"]
-        return sample | scaled | {"scale": scale}
+            sample["measured_kspace"] = fftc(measured) * sample["mask"]
+        return sample | {"image": image, "scale": scale}
 
     def restore(self, sample: Sample) -> Sample:
         """Keeps the zero-filled RSS as "image", to show beside the result."""
-        size = (len(sample["rows"]), sample["scan"].size[1])
+        size = (len(sample["rows"]), sample["raw"].size[1])
         images = {"pred": centre_crop(sample["pred"], size), "image": combined(sample["image"])}
-        images |= {key: sample[key] for key in ("reference",) if key in sample}
+        images |= tensors_of(sample, "reference")
         images["pred"] = images["pred"] * sample["image"].any().cpu()  # a network's biases would paint an empty slice
-        return sample | {key: image.cpu() * sample["scale"].cpu() for key, image in images.items()}
+        return with_tensors(sample, {key: image.cpu() * sample["scale"].cpu() for key, image in images.items()})

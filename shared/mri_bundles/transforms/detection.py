@@ -9,7 +9,7 @@ from monai.transforms import Compose, Transform
 from mri_bundles.metrics.candidates import CandidateRule, extract_candidates
 from mri_bundles.transforms.adapter import Adapter
 from mri_bundles.transforms.geometry import regrid
-from mri_bundles.transforms.sample import Sample
+from mri_bundles.transforms.sample import Sample, as_volume
 
 
 class DetectorAdapter(Adapter):
@@ -26,7 +26,7 @@ class DetectorAdapter(Adapter):
 
     def restore(self, sample: Sample) -> Sample:
         """Likelihoods on the scan's grid, and the region "searched". An ensemble's members follow their mean."""
-        logits, scan = sample["pred"], sample["scan"]
+        logits, scan = as_volume(sample["pred"]), sample["scan"]
         heatmaps = logits.as_tensor().sigmoid()
         if len(heatmaps) > 1:
             heatmaps = torch.cat([heatmaps.mean(0, keepdim=True), heatmaps])

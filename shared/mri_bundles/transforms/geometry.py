@@ -8,7 +8,7 @@ from monai.data import MetaTensor
 from monai.transforms import MapTransform
 from torch import Tensor
 
-from mri_bundles.transforms.sample import Sample
+from mri_bundles.transforms.sample import Sample, as_volume, tensors_of, with_tensors
 
 
 def regrid(volume: MetaTensor, shape: Sequence[int], affine: Tensor, mode: str) -> MetaTensor:
@@ -43,14 +43,14 @@ class Resampled(MapTransform):
         self.spacing, self.modes = spacing, modes
 
     def __call__(self, data: Sample) -> Sample:
-        data = dict(data)
-        for key, mode in self.key_iterator(data, self.modes):  # type: ignore[arg-type]
-            volume = data[key]
+        volumes = tensors_of(data)
+        for key, mode in self.key_iterator(volumes, self.modes):  # type: ignore[arg-type]
+            volume = as_volume(volumes[str(key)])
             sizes, own = np.array(volume.shape[1:]), volume.affine[:3, :3].norm(dim=0).numpy()
             steps = np.array([new / old if new else 1.0 for new, old in zip(self.spacing, own, strict=True)])
             steps[abs(steps - 1) * sizes < 0.25] = 1  # the same spacing, but for a header's rounding
             shape = np.floor(sizes / steps + 0.501).astype(int)
             to_source = np.diag([*steps, 1.0])
             to_source[:3, 3] = ((sizes - 1) - steps * (shape - 1)) / 2
-            data[str(key)] = regrid(volume, shape.tolist(), volume.affine @ torch.from_numpy(to_source), mode)
-        return data
+            volumes[str(key)] = regrid(volume, shape.tolist(), volume.affine @ torch.from_numpy(to_source), mode)
+        return with_tensors(data, volumes)

@@ -9,7 +9,7 @@ from mri_bundles.kspace.fourier import fftc
 from mri_bundles.metrics.image import match_intensities
 from mri_bundles.transforms.adapter import Adapter
 from mri_bundles.transforms.geometry import regrid
-from mri_bundles.transforms.sample import Sample
+from mri_bundles.transforms.sample import Sample, as_volume, tensors_of, with_tensors
 
 Step = Callable[[Sample], Sample]
 
@@ -36,8 +36,8 @@ class PaperGridAdapter(_ProstateAdapter):
         """Zero-filling leaves the coarse contrast intact, so that gives the result its units."""
         if self.scored:
             return sample
-        zero_filled = sample["zero_filled"]
-        prediction = regrid(sample["pred"], zero_filled.shape[1:], zero_filled.affine, "linear")
+        zero_filled = as_volume(sample["zero_filled"])
+        prediction = regrid(as_volume(sample["pred"]), zero_filled.shape[1:], zero_filled.affine, "linear")
         matched = match_intensities(prediction.as_tensor()[0], zero_filled.as_tensor()[0])
         return sample | {
             "pred": MetaTensor(matched.clamp_min(0)[None], affine=zero_filled.affine),
@@ -49,15 +49,16 @@ class ScanGridAdapter(_ProstateAdapter):
     """The network works on the scan's own grid, divided by the peak of the zero-filled image."""
 
     def prepare(self, sample: Sample) -> Sample:
-        scale = float(sample["image"].abs().max().clamp_min(1e-30))
-        scaled = {key: sample[key] / scale for key in ("image", "measured", "reference") if key in sample}
+        scale = as_volume(sample["image"]).as_tensor().abs().max().clamp_min(1e-30)
+        scaled = {key: value / scale for key, value in tensors_of(sample, "image", "measured", "reference").items()}
         if "measured_kspace" in self.inputs:
             scaled["measured_kspace"] = fftc(scaled["measured"], (1, 2)) * sample["mask"]
-        return sample | scaled | {"scale": scale, "zero_filled": sample["image"]}
+        return with_tensors(sample, scaled) | {"scale": scale, "zero_filled": sample["image"]}
 
     def restore(self, sample: Sample) -> Sample:
         zero_filled, scale = sample["zero_filled"], sample["scale"]
         change = sample["pred"] - sample["image"]  # so that what the network leaves alone comes back exactly
-        restored = {"pred": zero_filled + change * scale, "image": zero_filled}
-        restored |= {key: sample[key] * scale for key in ("reference",) if key in sample}
-        return self.to_paper_grid(sample | restored) if self.scored else sample | restored
+        sample = sample | {"pred": zero_filled + change * scale, "image": zero_filled}
+        if "reference" in sample:
+            sample["reference"] = sample["reference"] * scale
+        return self.to_paper_grid(sample) if self.scored else sample

@@ -10,13 +10,13 @@ from mri_bundles.io.raw.scan import RawScan, reading
 from mri_bundles.kspace.coils import combined, compress_coils
 from mri_bundles.kspace.fourier import centre_crop, ifftc
 from mri_bundles.kspace.masks import brain_mask
-from mri_bundles.transforms.sample import Sample
+from mri_bundles.transforms.sample import Sample, with_tensors
 
 _USUAL_PADDING = 0.25  # fastMRI's masks span the padding too; up to this share, R4 stays above R3.7
 
 
 class LoadKspaced(Transform):
-    """Adds "kspace" (coil, readout, phase) of slice "slice" of "scan" and, with `target`, its RSS as "reference".
+    """Adds "kspace" (coil, readout, phase) of slice "slice" of "raw" and, with `target`, its RSS as "reference".
 
     Where the file has them, it also adds "noise" (coil, sample) and the separate "calibration" (coil, readout, lines).
     """
@@ -25,14 +25,14 @@ class LoadKspaced(Transform):
         self.target = target
 
     def __call__(self, data: Sample) -> Sample:
-        scan: RawScan = data["scan"]
+        scan = data["raw"]
         top = (scan.readout - scan.size[0]) // 2
         data = data | {"kspace": scan.kspace(data["slice"]), "rows": range(top, top + scan.size[0])}
         with reading(scan.path):
             extras = {"noise": scan.file.noise(), "calibration": scan.file.calibration(data["slice"])}
         for key, samples in extras.items():
             if samples is not None and samples.any() and np.isfinite(samples).all():
-                data[key] = torch.from_numpy(np.ascontiguousarray(samples))
+                data = with_tensors(data, {key: torch.from_numpy(np.ascontiguousarray(samples))})
         if self.target:
             data["reference"] = _reference(scan, data["slice"], data["kspace"])
         return data
@@ -97,8 +97,8 @@ class MaskKspaced(RandomizableTransform):
         self.redraw, self.any_acceleration, self.needs_centre = redraw, any_acceleration, needs_centre
 
     def __call__(self, data: Sample) -> Sample:
-        data = dict(data)
-        scan, kspace = data["scan"], data.pop("kspace")
+        data = data.copy()
+        scan, kspace = data["raw"], data.pop("kspace")
         if scan.undersampled or not self.undersample:
             with reading(scan.path):
                 measured = scan.layout.measured(kspace)
@@ -123,7 +123,7 @@ class MaskKspaced(RandomizableTransform):
 
     def _retrospective_mask(self, data: Sample, kspace: np.ndarray) -> np.ndarray:
         """A drawn mask, or the slice's own if it is undersampled although the scan's middle slice is not."""
-        scan = data["scan"]
+        scan = data["raw"]
         if not kspace[:, scan.readout // 2, scan.acquired].any(0).all():  # one row is far quicker to test than all
             filled = np.asarray(kspace.any((0, 1)))
             if filled.any() and not filled[scan.acquired].all():
@@ -166,5 +166,7 @@ class CompressCoilsd(Transform):
     def __call__(self, data: Sample) -> Sample:
         if len(data["lines"]) <= self.coils:
             return data
-        kept = {key: value for key, value in data.items() if key not in ("noise", "calibration")}
-        return kept | {"lines": compress_coils(data["lines"], self.coils)}
+        data = data | {"lines": compress_coils(data["lines"], self.coils)}
+        data.pop("noise", None)  # these two are of the real coils
+        data.pop("calibration", None)
+        return data

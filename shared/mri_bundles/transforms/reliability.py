@@ -16,7 +16,7 @@ class RefuseUnreliabled(Transform):
         self.limit = limit
 
     def __call__(self, data: Sample) -> Sample:
-        if "error_estimate" in data and data["scan"].undersampled:
+        if "error_estimate" in data and data["raw"].undersampled:
             error = error_of_scan(data["error_estimate"], data["pred"].movedim(-1, 0))
-            refuse_unreliable(error, self.limit, data["scan"].path)
+            refuse_unreliable(error, self.limit, data["raw"].path)
         return data

@@ -27,7 +27,7 @@ class HideLinesd(RandomizableTransform):
         kspace, known = fftc(data["measured"]), data["mask"].clone()
         order = np.random.default_rng(data["slice"]).permutation(self._outer_lines(kspace, known[0]))
         if len(order) < 2 and kspace.any():
-            raise InputError(f"{data['scan'].path} has too few lines outside its centre to hide any. Leave it out")
+            raise InputError(f"{data['raw'].path} has too few lines outside its centre to hide any. Leave it out")
         hidden, others = np.split(order, [max(1, round(self.set_aside * len(order)))])
         known.view(-1)[hidden] = False
         if self.share is not None:

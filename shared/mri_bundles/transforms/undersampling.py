@@ -14,7 +14,7 @@ from mri_bundles.io.band import acquired_band
 from mri_bundles.io.prostate import check_magnitudes
 from mri_bundles.kspace.fourier import keep_measured, power
 from mri_bundles.kspace.masks import prostate_mask
-from mri_bundles.transforms.sample import Sample
+from mri_bundles.transforms.sample import Sample, as_volume
 
 
 def smooth_phase(slices: Tensor, random: np.random.RandomState) -> Tensor:
@@ -67,16 +67,17 @@ class Undersampled(RandomizableTransform):
         axis = 0 if self.direction == "left_right" else data["phase_axis"]
         if axis not in (0, 1):
             raise InputError(f'{data["case"].image} does not record its phase direction. Use "--direction left_right"')
-        slices = _as_slices(data["image"].as_tensor(), axis)
+        full = as_volume(data["image"])
+        slices = _as_slices(full.as_tensor(), axis)
         if "case" in data and self.mask_seed is not None:  # random draws run on a GPU, which this would hold up
             check_magnitudes(data["case"].image, float(slices.min()))
         if self.mask_seed is None:
             random, mask_seed = self.R, self.R.randint(2**31)
         else:
-            phase_seed = data["phase_seed"] if "phase_seed" in data else default_phase_seed(data["image"], axis)
+            phase_seed = data["phase_seed"] if "phase_seed" in data else default_phase_seed(full, axis)
             random, mask_seed = np.random.RandomState([self.mask_seed, phase_seed]), self.mask_seed
         width, acceleration = slices.shape[-1], self.accelerations[random.randint(len(self.accelerations))]
-        acquired = data["acquired_lines"].get(axis) or acquired_band(data["image"].as_tensor()[0].cpu().numpy(), axis)
+        acquired = data["acquired_lines"].get(axis) or acquired_band(full.as_tensor()[0].cpu().numpy(), axis)
         acquired = min(acquired, width)  # a scan that was cropped or shrunk holds no more lines than columns
         lines = prostate_mask(width, acquired, acceleration, mask_seed, **self.mask_shape)
         mask = torch.from_numpy(lines).to(slices.device)
@@ -87,6 +88,6 @@ class Undersampled(RandomizableTransform):
             tensor.movedim((0, 3), (3, 1 + axis))
             for tensor in (power(measured).sqrt_(), measured, mask[None, None, None])
         )
-        image = MetaTensor(image.contiguous(), affine=data["image"].affine)
-        added = {"image": image, "mask": mask, "lines_kept": int(lines.sum()), "lines_acquired": acquired}
-        return data | added | ({"measured": measured} if self.simulate_phase else {})
+        image = MetaTensor(image.contiguous(), affine=full.affine)
+        data = data | {"image": image, "mask": mask, "lines_kept": int(lines.sum()), "lines_acquired": acquired}
+        return data | {"measured": measured} if self.simulate_phase else data

@@ -20,7 +20,7 @@ from monai.transforms import Compose
 from mri_bundles.io.cases import Case
 from mri_bundles.io.files import atomic, stamp
 from mri_bundles.io.scan_files import scan_files
-from mri_bundles.transforms.sample import Sample
+from mri_bundles.transforms.sample import Sample, tensors_of, with_tensors
 from mri_bundles.workflow.own_code import code_digest, own_modules, source_files, uninstalled_folders
 
 
@@ -76,10 +76,10 @@ class Cached:
         name = hashlib.sha256(self.recipe + repr((case.image, case.acquired_lines, sources)).encode()).hexdigest()
         path = Path(self.folder) / f"{name[:32]}.pt"
         if not path.exists():
-            sample = self.transform(item)
+            tensors = tensors_of(self.transform(item), *self.keys)
             with atomic(path) as partial:
-                torch.save({key: _packed(sample[key]) for key in self.keys if key in sample}, partial)
-        return item | {key: _unpacked(value) for key, value in torch.load(path).items()}
+                torch.save({key: _packed(value) for key, value in tensors.items()}, partial)
+        return with_tensors(item, {key: _unpacked(value) for key, value in torch.load(path).items()})
 
 
 def _packed(value: Any) -> Any:

@@ -128,8 +128,8 @@ def _fits(scan: RawScan, coils: int, compress: bool) -> bool:
 
 def _slices_of(scans: dict[Case, RawScan]) -> Cohort:
     items = [
-        {"case": case, "scan": scan, "slice": index, "slices": scan.slices}
+        {"case": case, "raw": scan, "slice": index, "slices": scan.slices}
         for case, scan in scans.items()
         for index in range(scan.slices)
     ]
-    return Cohort(items, lambda item: item["scan"].fingerprint())
+    return Cohort(items, lambda item: item["raw"].fingerprint())

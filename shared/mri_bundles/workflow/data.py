@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader
 
 from mri_bundles.errors import InputError, input_error_behind
 from mri_bundles.io.cases import Case
-from mri_bundles.transforms.sample import Sample
+from mri_bundles.transforms.sample import Sample, tensors_of, with_tensors
 from mri_bundles.workflow.distributed import rank, world_size
 
 Draw = tuple[int, int]  # an item's index, and the seed of its random transforms
@@ -100,7 +100,7 @@ class _Batch(list[Sample]):
     def pin_memory(self) -> "_Batch":
         """Only the tensors: PyTorch would walk through every other object of a sample too, which takes longer."""
         return _Batch(
-            sample | {key: value.pin_memory() for key, value in sample.items() if isinstance(value, torch.Tensor)}
+            with_tensors(sample, {key: value.pin_memory() for key, value in tensors_of(sample).items()})
             for sample in self
         )
 

@@ -52,7 +52,9 @@ def preflight() -> None:
         check_workflow(workflow, workflow.files)
     elif workflow is not None:
         # MONAI drops an override of None in silence, so that `--cache_dir None` would go on caching.
-        overrides = next((scope["override"] for scope in callers if {"override", "tracking"} <= scope.keys()), {})
+        overrides: Config = next(
+            (scope["override"] for scope in callers if {"override", "tracking"} <= scope.keys()), {}
+        )
         workflow.parser.update({key: None for key, value in overrides.items() if value is None})
         check_workflow(workflow, _files_given(callers))
 

@@ -112,7 +112,7 @@ def brain_scan(case: Case, mask: Path | None, slices: int, pixel_mm: float | Non
 
 
 def _load_slice(case: Case, raw: RawScan, index: int) -> Sample:
-    return LoadKspaced(target=False)({"case": case, "scan": raw, "slice": index, "slices": raw.slices})
+    return LoadKspaced(target=False)({"case": case, "raw": raw, "slice": index, "slices": raw.slices})
 
 
 def _root_sum_of_squares(case: Case, raw: RawScan, index: int) -> np.ndarray:

@@ -37,5 +37,5 @@ def _raw_scan(case: Case) -> tuple[Volume, dict[str, Any]]:
     scan, load = open_raw(case.image), LoadKspaced(target=True)
     if scan.undersampled:
         raise InputError(f"{scan.path} is already undersampled. A study needs fully sampled scans to compare with.")
-    slices = [load({"scan": scan, "slice": index})["reference"][0].numpy() for index in range(scan.slices)]
+    slices = [load({"raw": scan, "slice": index})["reference"][0].numpy() for index in range(scan.slices)]
     return Volume(np.stack(slices).T, scan.affine), {"fingerprint": scan.fingerprint(), "contrast": scan.acquisition}

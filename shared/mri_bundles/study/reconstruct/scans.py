@@ -42,7 +42,7 @@ def acquire(model: Model, case: Case) -> Acquired:
     items: list[Sample] = [{"case": case}]
     if is_raw(case.image):
         scan = open_raw(case.image)
-        items = [{"case": case, "scan": scan, "slices": scan.slices, "slice": index} for index in range(scan.slices)]
+        items = [{"case": case, "raw": scan, "slices": scan.slices, "slice": index} for index in range(scan.slices)]
     return acquire_samples(model, map(model.load, items))
 
 
@@ -78,7 +78,7 @@ class _Volume(Acquired):
 
 class _RawScan(Acquired):
     def __init__(self, model: Model, samples: list[Sample]) -> None:
-        self.model, self.samples, self.scan = model, samples, samples[0]["scan"]
+        self.model, self.samples, self.scan = model, samples, samples[0]["raw"]
         affine = self.scan.affine
         self.placement = Placement(self.scan.size, lambda slices: Volume(slices.T, affine), _lines(self.samples[0]))
 

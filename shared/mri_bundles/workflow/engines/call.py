@@ -14,7 +14,7 @@ from mri_bundles.errors import InputError, input_error_behind
 from mri_bundles.kspace.fourier import centre_crop
 from mri_bundles.networks import Ensemble
 from mri_bundles.transforms.adapter import Adapter
-from mri_bundles.transforms.sample import Sample
+from mri_bundles.transforms.sample import Sample, tensors_of, with_tensors
 
 Tensors = dict[str, Tensor]
 OPTIONAL_INPUTS = ("noise", "calibration")  # given by name, where a scan has them and `forward` asks for them
@@ -25,7 +25,7 @@ def on_device(sample: Sample, device: torch.device, transform: Callable[[Sample]
     if transform is None:
         return sample
     moved = {key: value.to(device, non_blocking=True) for key, value in sample.items() if type(value) is Tensor}
-    return transform(sample | moved)
+    return transform(with_tensors(sample, moved))
 
 
 class NetworkCall:
@@ -55,8 +55,8 @@ class NetworkCall:
         """Runs of at most `most` samples of one shape, each with its inputs and its target stacked."""
 
         def shapes(sample: Sample) -> dict[str, torch.Size]:
-            keys = (*self.adapter.inputs, *self.optional, self.target)
-            return {key: sample[key].shape for key in keys if key in sample}
+            used = tensors_of(sample, *self.adapter.inputs, *self.optional, self.target)
+            return {key: tensor.shape for key, tensor in used.items()}
 
         for keys, run in groupby(samples, shapes):
             alike = list(run)
@@ -102,7 +102,7 @@ class NetworkCall:
 
 
 def _stack(samples: Sequence[Sample], key: str, device: torch.device) -> Tensor:
-    tensors = [sample[key].as_subclass(Tensor).to(device, non_blocking=True) for sample in samples]
+    tensors = [tensors_of(sample, key)[key].as_subclass(Tensor).to(device, non_blocking=True) for sample in samples]
     return tensors[0][None] if len(tensors) == 1 else torch.stack(tensors)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
 import torch
 from ignite.engine import EventEnum, Events
@@ -17,7 +17,7 @@ from mri_bundles.errors import InputError, input_error_behind
 from mri_bundles.io.cases import Case
 from mri_bundles.memory import keep_freed_memory
 from mri_bundles.transforms.adapter import Adapter
-from mri_bundles.transforms.sample import Sample
+from mri_bundles.transforms.sample import Sample, tensors_of, with_tensors
 from mri_bundles.workflow.data import CaseLoader, refuse_no_scans
 from mri_bundles.workflow.distributed import gather
 from mri_bundles.workflow.engines.prediction import Predictor
@@ -38,6 +38,8 @@ class Evaluator(SupervisedEvaluator):
     `state.output` holds the case's "image", "pred", "label" and "loss", as MONAI's `from_engine` expects them. A case
     that cannot be read or written stops the run, or with `keep_going` fires `CaseEvents.FAILED`.
     """
+
+    data_loader: CaseLoader
 
     def __init__(
         self,
@@ -103,9 +105,10 @@ class Evaluator(SupervisedEvaluator):
         """Do a handler's `work` for the present case while the next one is computed."""
         self._unfinished.append((self.state.case["case"], self._background.submit(work)))
 
-    def _step(self, batches: Iterable[list[Sample]]) -> list[Sample]:
+    def _step(self, batches: Iterable[list[Sample]]) -> list[dict[str, Any]]:
         self.state.batch = self.state.output = []
-        case, results = None, []
+        case = None
+        results: list[Sample] = []
         try:
             for batch in batches:
                 case = batch[0]["case"]
@@ -119,8 +122,9 @@ class Evaluator(SupervisedEvaluator):
         return self.state.output
 
     def _hand_over(self, case: Sample) -> None:
-        label = {"label": case[self.adapter.label]} if self.adapter.label in case else {}
-        case = self.postprocessing(case | label)
+        if (label := tensors_of(case).get(self.adapter.label)) is not None:
+            case = case | {"label": label}
+        case = self.postprocessing(case)
         self._wait()
         self.state.case = case
         self.state.batch = self.state.output = [_for_monai(case)]
@@ -154,19 +158,21 @@ def _without_inputs(result: Sample) -> Sample:
     if "slice" not in result:
         return result
     others = {key: value for key, value in result.items() if not isinstance(value, Tensor)}
-    return others | {key: result[key].cpu() for key in STACKED if key in result}
+    return with_tensors(cast(Sample, others), {key: value.cpu() for key, value in tensors_of(result, *STACKED).items()})
 
 
 def _joined(results: list[Sample]) -> Sample:
     if "slice" not in results[0]:
         return results[0]
-    keys = [key for key in STACKED if all(key in result for result in results)]
-    return results[0] | {key: torch.stack(torch.broadcast_tensors(*(one[key] for one in results)), -1) for key in keys}
+    slices = [tensors_of(result) for result in results]
+    keys = [key for key in STACKED if all(key in one for one in slices)]
+    stacks = {key: torch.stack(torch.broadcast_tensors(*(one[key] for one in slices)), -1) for key in keys}
+    return with_tensors(results[0], stacks)
 
 
-def _for_monai(case: Sample) -> Sample:
+def _for_monai(case: Sample) -> dict[str, Any]:
     """Its handlers name a case after the file in the metadata. Of an ensemble, they get the mean heatmap."""
     name = {"filename_or_obj": case["case"].name}
-    volumes = {key: case[key][:1] for key in ("image", "pred", "label") if key in case}
-    output: Sample = {key: MetaTensor(value, meta=getattr(value, "meta", {}) | name) for key, value in volumes.items()}
+    volumes = tensors_of(case, "image", "pred", "label")
+    output = {key: MetaTensor(value[:1], meta=getattr(value, "meta", {}) | name) for key, value in volumes.items()}
     return output | {"image_meta_dict": name} | ({"loss": float(case["loss"].mean())} if "loss" in case else {})

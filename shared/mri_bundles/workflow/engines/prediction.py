@@ -10,7 +10,7 @@ from torch import nn
 from mri_bundles.errors import InputError
 from mri_bundles.networks import Ensemble, one_logit
 from mri_bundles.transforms.adapter import Adapter
-from mri_bundles.transforms.sample import Sample
+from mri_bundles.transforms.sample import Sample, with_tensors
 from mri_bundles.workflow.engines.call import NetworkCall, Tensors, on_device
 from mri_bundles.workflow.engines.replay import Replayed
 
@@ -49,7 +49,7 @@ class Predictor:
                 own = {key: value[index] for key, value in outputs.items()}
                 if isinstance(sample["image"], MetaTensor):
                     own["pred"] = MetaTensor(own["pred"], affine=sample["image"].affine)
-                results.append(self.adapter.restore(sample | own))
+                results.append(self.adapter.restore(with_tensors(sample, own)))
         return results
 
     def _infer(self, tensors: Tensors) -> Tensors:
