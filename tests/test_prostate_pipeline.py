@@ -139,7 +139,7 @@ def test_one_bad_scan_costs_only_itself_and_inputs_are_never_overwritten(case, t
     scans.mkdir()
     (scans / "a.nii.gz").write_bytes(case.image.read_bytes()[:5000])
     shutil.copy(case.image, scans / "b.nii.gz")
-    with pytest.raises(InputError, match=r"(?s)1 scan\(s\) failed.*a\.nii\.gz"):
+    with pytest.raises(InputError, match=r"(?s)1 scan failed.*a\.nii\.gz"):
         run(RECON, "inference naive", scans, tmp_path / "out", workers=1)
     assert [path.name for path in (tmp_path / "out").glob("*.nii.gz")] == ["b.nii.gz"]
     with pytest.raises(InputError, match="would overwrite"):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from mri_bundles.errors import InputError
-from mri_bundles.io import nifti
+from mri_bundles.io.volumes import nifti
 from mri_bundles.io.files import locked
 from mri_bundles.io.tables import read_table
 from mri_bundles.workflow.launch import run_bundle
@@ -53,7 +53,7 @@ def test_a_failed_case_keeps_no_earlier_result(scans, tmp_path, capsys):
     assert "2 scans undersampled by this run: 24 of 96 acquired lines (R4.0)" in capsys.readouterr().out
     r4 = contents(tmp_path / "results")
     (scans / FIRST).write_bytes(b"damaged")
-    with pytest.raises(InputError, match=r"1 scan\(s\) failed"):
+    with pytest.raises(InputError, match=r"1 scan failed"):
         run(RECON, "inference r8 naive", scans, tmp_path / "results")
     r8 = contents(tmp_path / "results")
     assert FIRST not in r8
