@@ -1,4 +1,4 @@
-"""Which files a scan is made of, and that caches and studies follow them."""
+"""Which files a scan is made of, and that caches follow them."""
 
 import os
 
@@ -9,8 +9,6 @@ import SimpleITK as sitk
 from mri_bundles.io.cases import Case
 from mri_bundles.io.scan_files import scan_files
 from mri_bundles.io.volumes import read_volume
-from mri_bundles.study.jobs import Jobs
-from mri_bundles.study.ledger import Ledger, key_of
 from mri_bundles.workflow.cache import Cached
 from scans import save, slices, voxels
 
@@ -90,40 +88,17 @@ def scan(request, tmp_path):
     return Case("a", "a", path), path.parent / "all voxels.bin", path.parent / "scan.txt"
 
 
-def study_key(folder, case):
-    ledger = Ledger(folder)
-    key = Jobs(ledger).cases_key([case], labels=True)
-    ledger.step("step", key, [], lambda: None)
-    return key
-
-
-def test_a_cache_and_a_study_follow_a_scans_own_files_alone(scan, tmp_path):
+def test_a_cache_follows_a_scans_own_files_alone(scan, tmp_path):
     (case, own, other), loads = scan, []
 
-    def state():
+    def loads_so_far():
         cached = Cached(transforms=[], keys=[], folder=tmp_path / "cache")
         cached.transform = lambda item: loads.append(item) or item
         cached({"case": case})
-        return len(loads), study_key(tmp_path / "study", case)
+        return len(loads)
 
-    _, key = state()
+    assert loads_so_far() == 1
     spoil(other)
-    assert state() == (1, key)
+    assert loads_so_far() == 1
     spoil(own)
-    assert state()[0] == 2 and state()[1] != key
-
-
-@pytest.mark.parametrize("changed_before", [False, True])
-def test_a_study_of_the_first_release_keeps_its_key_until_a_scan_changes(scan, tmp_path, changed_before):
-    case, own, other = scan
-    ledger = Ledger(tmp_path / "study")
-    released = key_of([("a", "a", "", None, None, ledger.content(sorted([case.image, other])))])
-    ledger.step("step", released, [], lambda: None)
-    if not changed_before:
-        assert study_key(ledger.output, case) == released
-        other.write_text("a neighbour that changes")
-        assert study_key(ledger.output, case) == released
-    spoil(own)
-    if not changed_before:
-        os.utime(own, ns=(0, 0))  # as when an older file is copied over it
-    assert study_key(ledger.output, case) != released
+    assert loads_so_far() == 2

@@ -157,7 +157,7 @@ def test_fine_tuning_starts_from_the_starter_weights_and_remembers_their_scans(b
     starter, record = read_weights(bundle_folder(bundle) / "models/starter.pt")
     run(bundle, "train consistent quick", phantoms[bundle], tmp_path, checkpoint=tmp_path / "w.pt", **BRIEF)
     tuned, tuned_record = state(tmp_path / "w.pt")["network"], read_weights(tmp_path / "w.pt")[1]
-    assert 0 < max(float((tuned[name] - starter[name]).abs().max()) for name in starter) < 0.01
+    assert 0 < max(float((tuned[name] - starter[name]).abs().max()) for name in tuned) < 0.01
     assert set(record.seen) < set(tuned_record.seen)
 
 

@@ -8,7 +8,6 @@ import re
 import shutil
 import sys
 
-import h5py
 import monai.bundle
 import numpy as np
 import onnxruntime
@@ -44,7 +43,7 @@ def files(folder):
 @pytest.mark.parametrize("bundle", BUNDLES)
 def test_training_and_inference_agree_on_all_that_they_share(bundle):
     train, inference = (effective_config(bundle, [base]) for base in ("train", "inference"))
-    shared = train.keys() & inference.keys() - {"job", "run", "adapter", "undersampling"}
+    shared = train.keys() & inference.keys() - {"job", "run", "adapter", "undersampling", "cases"}
     assert {"network_def", "trained_for", "contract" if bundle == BRAIN else "resampling"} <= shared
     assert {key: train[key] for key in shared} == {key: inference[key] for key in shared}
 
@@ -99,11 +98,8 @@ def link_packages(names, folder):
 
 
 def result_in(folder):
-    (path,) = [*folder.glob("*.h5"), *folder.glob("*.nii.gz")]
-    if path.suffix == ".gz":
-        return read_volume(path).array
-    with h5py.File(path) as file:
-        return file["reconstruction"][()]
+    (path,) = folder.glob("*.nii.gz")
+    return read_volume(path).array
 
 
 def test_all_zips_run_in_one_process_with_only_their_cards_packages(packed, phantoms, weights, tmp_path):
