@@ -13,13 +13,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--prevalence",
         type=between(0.001, 1, float),
-        help="the share of patients with lesions, such as 0.2 (the pilot's)",
+        help="the share of patients with lesions (the pilot's)",
     )
     add("--arms", type=between(1, 100), help="how many arms the new study compares with R1 (the pilot's)")
     add("--power", type=between(0.5, 0.99, float), default=0.8, help="the chance of reaching a verdict (%(default)s)")
-    add(
-        "--loss", type=between(0, 1, float), default=0.0, help="the true loss to plan for (0: the arm is as good as R1)"
-    )
+    add("--loss", type=between(0, 1, float), default=0.0, help="the true loss to plan for (0: as good as R1)")
 
 
 def run(options: argparse.Namespace) -> None:

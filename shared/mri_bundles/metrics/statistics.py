@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import ceil, log, nan
+from math import ceil, isnan, log, nan
 
 import numpy as np
 from scipy import stats
@@ -91,6 +91,10 @@ def mean_bounds(mean: Resampled) -> tuple[float, float]:
     return min(low, mean.estimate - reach), max(high, mean.estimate + reach)
 
 
+def too_few_for_a_verdict(lesions: int, lesion_patients: int) -> bool:
+    return lesions < FEWEST_LESIONS or lesion_patients < 2
+
+
 def unseen_loss(lesion_patients: int, tail: float) -> float:
     """The exact binomial bound for no event: an arm could fail this share of patients, yet none of these."""
     return 1 - tail ** (1 / lesion_patients) if lesion_patients else nan
@@ -138,7 +142,7 @@ def verdict(low: float, high: float, *, margin: float, lesions: int, reference_l
 
     Unless the reference's own lower bound exceeds the margin, even blank images would be non-inferior.
     """
-    if lesions < FEWEST_LESIONS or not reference_low > margin:
+    if lesions < FEWEST_LESIONS or isnan(low) or not reference_low > margin:
         return "no verdict"
     return "non-inferior" if low > -margin else "inferior" if high < -margin else "inconclusive"
 

@@ -17,9 +17,11 @@ from mri_bundles.io.files import file_stem
 from mri_bundles.io.raw import open_raw, write_scan
 from mri_bundles.io.volumes import read_label, read_volume, to_axial, write_volume
 from mri_bundles.kspace.fourier import power
+from mri_bundles.metrics.matching import label_lesions
 from mri_bundles.simulate.brain_images import NOISE, image_cases, plain_scan, varied_scan
 from mri_bundles.simulate.coils import coil_arrays, measure, to_kspace
 from mri_bundles.simulate.regions import region_files
+from mri_bundles.wording import counted
 
 RAW_SCALE = 1e-4  # fastMRI's values, so that anything that depends on scale shows
 PHANTOM_FIELD_MM, PHANTOM_SLICE_MM = 220, 5
@@ -129,10 +131,21 @@ def write_simulated_cohort(
             _write(case, coil_images, 1 if vary else 2, _contrast_in(source.name), spacing)
             if mask is not None:
                 case = replace(case, label=folder / "labels" / f"{file_stem(name)}.nii.gz")
-                write_volume(case.label, _resized(mask[chosen], side, size).T, open_raw(file).affine)
+                carried = _resized(mask[chosen], side, size)
+                write_volume(case.label, carried.T, open_raw(file).affine)
+                _note_changed_lesions(name, mask, carried)
             cases.append(case)
     write_cases(folder / "cases.csv", cases)
     return cases
+
+
+def _note_changed_lesions(name: str, mask: np.ndarray, carried: np.ndarray) -> None:
+    before, after = (int(label_lesions(one).max()) for one in (mask, carried))
+    if after != before:
+        tqdm.write(
+            f"note: {name} had {counted(before, 'lesion')}, and now has {after}. "
+            "To keep them as they are, leave out --slices and give a --size no smaller than the images."
+        )
 
 
 def _refuse_masks_as_images(images: Path) -> None:

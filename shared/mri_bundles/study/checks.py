@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from mri_bundles.errors import InputError
-from mri_bundles.metrics.statistics import FEWEST_LESIONS, fewest_lesion_patients
+from mri_bundles.metrics.statistics import FEWEST_LESIONS, fewest_lesion_patients, too_few_for_a_verdict
 from mri_bundles.study.layout import REFERENCE
 from mri_bundles.study.plan import Plan
 from mri_bundles.study.steps.jobs import Job
@@ -67,8 +67,10 @@ class Checks:
         patients = len({case.patient for case in self.plan.cases if self.scans[case.name]["lesions"]})
         needed = fewest_lesion_patients(study.analysis.margin, study.analysis.alpha / len(study.arms[1:]))
         found = f"The scored cases have {counted(lesions, 'lesion')} in {counted(patients, 'patient')}."
-        if lesions < FEWEST_LESIONS:
-            say(f"\n{found} That is too small for any verdict, which needs {FEWEST_LESIONS} lesions.\n")
+        if too_few_for_a_verdict(lesions, patients):
+            say(
+                f"\n{found} That is too few for any verdict: it takes {FEWEST_LESIONS} lesions in 2 patients or more.\n"
+            )
         elif patients < needed:
             say(
                 f"\n{found} That can show that an arm is inferior. To show that an arm as good as R1 is non-inferior "

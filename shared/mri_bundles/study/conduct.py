@@ -33,13 +33,8 @@ def conduct(study: Study, *, from_tables: bool = False, shared: Workers | None =
         shown = (study.title, study.reader_arm, study.reader_cases, from_tables)
         if from_tables:
             ledger.begin(name)
-        outputs = [
-            report,
-            steps.layout.tables,
-            ledger.folder / _ANSWER,
-            study.output / "figures",
-            study.output / "report_images",
-        ]
+        outputs = [report, steps.layout.tables, ledger.folder / _ANSWER]
+        outputs += [study.output / folder for folder in ("figures", "report_images", "reader", "reader_keys")]
         key = release_key(ledger.content(saved), asdict(study.analysis), shown)
         steps.here(Step(name, key, outputs, partial(on_main, partial(_report, study, steps))))
         say(f"\n{ledger.read(_ANSWER).get('text')}\n\nThe report is {report}")

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from mri_bundles.metrics.matching import pair_up
-from mri_bundles.study.settings import REFERENCE
+from mri_bundles.study.layout import REFERENCE
 from mri_bundles.study.tables import PLACE, Row, Tables, centre, radius, records
 
 COLUMNS = ("arm", "case", "what", "lesion", "status", "reference_confidence", "confidence", *PLACE)

@@ -10,8 +10,9 @@ from mri_bundles.metrics.froc import Froc, summarise
 from mri_bundles.metrics.power import Design, Spread
 from mri_bundles.metrics.statistics import pauc_bounds, permutation_p, sensitivity_band, verdict
 from mri_bundles.study.analyse.cohort import Cohort, with_bounds
+from mri_bundles.study.layout import PRIMARY
 from mri_bundles.study.settings import Analysis
-from mri_bundles.study.tables import PRIMARY, Row, Tables
+from mri_bundles.study.tables import Row, Tables
 
 CURVE_POINTS = 151
 

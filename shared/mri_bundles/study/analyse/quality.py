@@ -7,7 +7,7 @@ import pandas as pd
 
 from mri_bundles.metrics.statistics import Resampled, mean_bounds, wilcoxon_p
 from mri_bundles.study.analyse.cohort import Cohort, with_bounds
-from mri_bundles.study.settings import REFERENCE
+from mri_bundles.study.layout import REFERENCE
 from mri_bundles.study.tables import COPY_NMSE, QUALITY, Row, Tables
 
 MEASURES = ("ssim", "psnr", "nmse")

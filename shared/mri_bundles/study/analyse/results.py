@@ -10,13 +10,14 @@ import pandas as pd
 
 from mri_bundles.io.tables import write_json
 from mri_bundles.metrics.power import POWER
-from mri_bundles.metrics.statistics import FEWEST_LESIONS, fewest_lesion_patients, unseen_loss
+from mri_bundles.metrics.statistics import FEWEST_LESIONS, fewest_lesion_patients, too_few_for_a_verdict, unseen_loss
 from mri_bundles.study.analyse.changes import changes, counts, operating_threshold
 from mri_bundles.study.analyse.cohort import Cohort
 from mri_bundles.study.analyse.detection import Detection
 from mri_bundles.study.analyse.quality import Quality, by_contrast, contrast_kept
+from mri_bundles.study.layout import REFERENCE
 from mri_bundles.study.probe.summary import summarise
-from mri_bundles.study.settings import REFERENCE, Analysis
+from mri_bundles.study.settings import Analysis
 from mri_bundles.study.tables import Row, Tables, records, save_frame
 
 _CURVE = ["arm", "false_positives_per_patient", "sensitivity", "low", "high"]
@@ -24,7 +25,7 @@ _CURVE = ["arm", "false_positives_per_patient", "sensitivity", "low", "high"]
 
 @dataclass(frozen=True)
 class Results:
-    """`summary` holds for the whole study, and each frame is one CSV file. docs/study.md explains the columns."""
+    """`summary` holds for the whole study, and each frame is one CSV file. docs/study-files.md explains the columns."""
 
     summary: Row
     arms: pd.DataFrame
@@ -75,7 +76,7 @@ def analyse(tables: Tables, settings: Analysis) -> Results:
         "patients": cohort.size,
         "lesions": reference.lesions,
         "fewest_lesions": FEWEST_LESIONS,
-        "no_verdict": _cause(tables, reference.lesions) if arms[1]["verdict"] == "no verdict" else None,
+        "no_verdict": _cause(tables, reference) if arms[1]["verdict"] == "no verdict" else None,
         "lesion_patients": reference.lesion_patients,
         "unseen_loss": unseen_loss(reference.lesion_patients, tail),
         "lesion_patients_needed": fewest_lesion_patients(settings.margin, tail),
@@ -113,10 +114,10 @@ def _lines_probed(tables: Tables, arm: str) -> Row:
     return tables.probe[tables.probe["arm"] == arm].filter(["lines_kept", "lines_acquired"]).mean().to_dict()
 
 
-def _cause(tables: Tables, lesions: int) -> str:
+def _cause(tables: Tables, reference: Detection) -> str:
     if not tables.provenance["detectors"]:
         return "no detector"
-    return "few lesions" if lesions < FEWEST_LESIONS else "blind detector"
+    return "few lesions" if too_few_for_a_verdict(reference.lesions, reference.lesion_patients) else "blind detector"
 
 
 def _pairs(tables: Tables, baselines: dict[str, str]) -> Iterator[Row]:

@@ -10,11 +10,11 @@ import numpy as np
 from mri_bundles.io.files import atomic
 from mri_bundles.io.tables import write_table
 from mri_bundles.metrics.froc import case_row
+from mri_bundles.study.layout import REFERENCE
 from mri_bundles.study.pages.pictures import grey, sheet
 from mri_bundles.study.pages.render import write_page
 from mri_bundles.study.pages.scans import THREADS, read_alike
 from mri_bundles.study.reader.sheets import GRADES
-from mri_bundles.study.settings import REFERENCE
 from mri_bundles.study.tables import Row, Tables
 
 # Each side's black and white levels are moved at random by up to this, to hide what difference in brightness is left.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from mri_bundles.study.reconstruct.command import Reconstructor
 from mri_bundles.study.steps.jobs import Job
 from mri_bundles.study.steps.ledger import Ledger, key_of
+from mri_bundles.workflow.configs import effective_config
 
 if TYPE_CHECKING:
     from mri_bundles.workflow.model import Model
@@ -31,12 +32,15 @@ class Maker:
     @property
     def acquisition(self) -> dict[str, Any]:
         """Arms for which this is equal meet the same masks and the same phase."""
+        ours = effective_config(self.job.bundle, ["inference"])["undersampling"]
         undersampling = self.job.value("undersampling")
-        mask = {
-            key.replace("pattern", "mask_pattern"): undersampling[key] for key in _MASK_SETTINGS if key in undersampling
-        }
-        simulated = "mask_seed" in mask and self.job.contract.has_phase
-        return {"acceleration": self.job.value("acceleration"), "phase": simulated} | mask
+        if not isinstance(undersampling, dict) or undersampling.get("_target_") != ours["_target_"]:
+            return {"acceleration": self.job.value("acceleration"), "own_mask": key_of(undersampling)[:6]}
+        phase = undersampling.get("simulate_phase", False)
+        return {
+            "acceleration": undersampling.get("acceleration"),
+            "phase": self.job.contract.has_phase if isinstance(phase, str) else phase,
+        } | {key.replace("pattern", "mask_pattern"): undersampling.get(key) for key in _MASK_SETTINGS if key in ours}
 
 
 def group_names(acquisitions: dict[str, dict[str, Any]]) -> dict[str, str]:
@@ -46,13 +50,16 @@ def group_names(acquisitions: dict[str, dict[str, Any]]) -> dict[str, str]:
     """
     names = {}
     for arm, met in acquisitions.items():
+        if "own_mask" in met:
+            names[arm] = f"your own undersampling (hash {met['own_mask']})"
+            continue
         if "mask_seed" in met:
             parts = ["simulated phase" if met["phase"] else "magnitude images", f"mask seed {met['mask_seed']}"]
         else:
             parts = [f"{met['mask_pattern']} mask"]
         peers = [other for other in acquisitions.values() if other["acceleration"] == met["acceleration"]]
         for key in ("direction", "centre_share", "spread", "centre_fraction"):
-            if any(other.get(key) != met.get(key) for other in peers):
+            if any(other.get(key, met.get(key)) != met.get(key) for other in peers):
                 parts.append(f"{key} {met.get(key) or 'default'}".replace("_", " "))
         names[arm] = ", ".join(parts)
     return names

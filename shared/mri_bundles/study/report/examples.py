@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from mri_bundles.study.layout import REFERENCE
 from mri_bundles.study.pages.pictures import Comparison, Stack, Tile, grey
 from mri_bundles.study.pages.tables import number
 from mri_bundles.study.report.findings import position
 from mri_bundles.study.report.pictures import CasePictures
-from mri_bundles.study.settings import REFERENCE
 from mri_bundles.study.tables import Row, Tables, centre, records
 
 ERROR_GAIN, FADED_LESIONS = 4, 3

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from mri_bundles.study.analyse import Results
+from mri_bundles.study.layout import REFERENCE
 from mri_bundles.study.pages.pictures import Comparison
 from mri_bundles.study.pages.tables import number
 from mri_bundles.study.report.pictures import CasePictures
-from mri_bundles.study.settings import REFERENCE
 from mri_bundles.study.tables import Row, centre, radius, records
 
 WORST_LESIONS, WORST_INVENTED = 4, 4

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mri_bundles.study.analyse import Results
+from mri_bundles.study.layout import REFERENCE
 from mri_bundles.study.pages.charts import Chart, publish
 from mri_bundles.study.pages.pictures import Comparison
 from mri_bundles.study.pages.render import write_page
@@ -16,7 +17,7 @@ from mri_bundles.study.report.arms import ShownArm, describe, shown_arms
 from mri_bundles.study.report.findings import Findings, position
 from mri_bundles.study.report.pictures import FOLDER, Point, case_pictures
 from mri_bundles.study.report.tables import ReportTables, seen
-from mri_bundles.study.settings import REFERENCE, Study
+from mri_bundles.study.settings import Study
 from mri_bundles.study.tables import Tables, centre, records
 
 FIGURES = ("differences", "froc", "ssim_pauc", "ssim", "contrast_kept", "worst_cases")

@@ -13,10 +13,13 @@ from mri_bundles.workflow.configs import names_in
 # Of our own configs, the plain settings and the parts that a methods section states.
 SETTINGS = (
     *("acceleration", "mask_seed", "direction", "mask_pattern", "centre_fraction", "coils", "compress_coils"),
-    *("spacing", "crop", "filters", "strides", "channels", "strip_rows"),
+    *("axes", "spacing", "crop", "filters", "strides", "channels", "strip_rows", "train_accelerations"),
     *("epochs", "steps_per_epoch", "val_interval", "batch_size", "learning_rate", "max_gradient_norm"),
 )
-PARTS = ("seed", "model", "takes", "network_def", "undersampling", "augmentation", "loss", "optimizer", "scheduler")
+PARTS = (
+    *("seed", "model", "takes", "network_def", "undersampling", "resampling", "cropping", "normalisation"),
+    *("augmentation", "loss", "optimizer", "scheduler"),
+)
 # Of the user's overlays and overrides, all keys count but these. A longer patience continues the same training.
 _NOT_DECIDING = INCIDENTAL | {"patience", "precision", "micro_batch_size", "candidate_rule", "hit_rule", "fp_range"}
 
