@@ -3,14 +3,14 @@
 They run eager fp32 on every core, without autograd for inference, and on a GPU with eight loader processes.
 """
 
-import subprocess
 from collections.abc import Callable, Iterator
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-import cohorts
 import numpy as np
+
+from timing import cohorts
 
 Work = Callable[[int], Any]
 
@@ -29,7 +29,7 @@ def _loaded(dataset: Any, count: int) -> Iterator[Any]:
     return iter(DataLoader(dataset, batch_size=None, sampler=order, collate_fn=lambda sample: sample, **feeding))
 
 
-def _slices(folder: Path, per_coil: bool) -> Callable[[int], Iterator[tuple[Any, Any]]]:
+def _slices(folder: Path, per_coil: bool, kind: str = "brain") -> Callable[[int], Iterator[tuple[Any, Any]]]:
     """fastmri's samples, with the network's input: its own RSS, or the coil images through its functions."""
     import fastmri
     from fastmri.data import SliceDataset, subsample, transforms
@@ -44,10 +44,12 @@ def _slices(folder: Path, per_coil: bool) -> Callable[[int], Iterator[tuple[Any,
             images, (transforms.to_tensor(target) - mean) / spread, mean, spread, name, index, 0
         )
 
-    transform = coil_images if per_coil else transforms.UnetDataTransform("multicoil", mask)
+    transform = (
+        coil_images if per_coil else transforms.UnetDataTransform("multicoil", mask if kind == "brain" else None)
+    )
 
     def slices(count: int) -> Iterator[tuple[Any, Any]]:
-        files = folder / f"brain{count}"
+        files = folder / f"{kind}{count}"
         for sample in _loaded(
             SliceDataset(files if files.exists() else folder / "brain8", "multicoil", transform), count
         ):
@@ -58,7 +60,7 @@ def _slices(folder: Path, per_coil: bool) -> Callable[[int], Iterator[tuple[Any,
 
 def _brain_network(per_coil: bool) -> Any:
     if per_coil:
-        from stock_networks import Multinet
+        from timing.stock_networks import Multinet
 
         return Multinet().to(_device())
     from fastmri.models import Unet
@@ -71,11 +73,11 @@ def fastmri_loading(folder: Path) -> Work:
     return lambda count: all(slices(count)) and None
 
 
-def unet32_inference(folder: Path, per_coil: bool = False) -> Work:
+def unet32_inference(folder: Path, per_coil: bool = False, kind: str = "brain") -> Work:
     import fastmri
     import torch
 
-    slices, network = _slices(folder, per_coil), _brain_network(per_coil).eval()
+    slices, network = _slices(folder, per_coil, kind), _brain_network(per_coil).eval()
 
     @torch.inference_mode()
     def work(count: int) -> None:
@@ -111,34 +113,39 @@ def plain_multinet_training(folder: Path) -> Work:
     return unet32_training(folder, per_coil=True)
 
 
-def bart_reconstruction(kspace: np.ndarray, calibration: int, weight: float, folder: Path) -> np.ndarray:
-    """ESPIRiT and L1-wavelet `pics` of zero-filled `kspace` (coil, readout, phase), as a magnitude."""
-    coils, readout, width = kspace.shape
-    (folder / "kspace.hdr").write_text(f"# Dimensions\n{readout} {width} 1 {coils}\n")
-    kspace.transpose(0, 2, 1).astype(np.complex64).tofile(folder / "kspace.cfl")
-    kernel = min(6, max(2, calibration // 3))  # with its default kernel and crop, ESPIRiT fails on a few central lines
-    for step in (
-        f"ecalib -m1 -c0 -k{kernel} -r24:{calibration}:1 kspace maps",
-        f"pics -S -e -l1 -r{weight} -i100 kspace maps image",
-    ):
-        subprocess.run(["bart", *step.split()], cwd=folder, check=True, capture_output=True)
-    return np.abs(np.fromfile(folder / "image.cfl", np.complex64).reshape(width, readout).T)
+def masked_unet32_inference(folder: Path) -> Work:
+    return unet32_inference(folder, kind="masked")
 
 
 def bart_inference(folder: Path) -> Work:
-    import h5py
+    """The fair recipe with one weight. It gets no readout oversampling, which would only double its work."""
+    from bart_recipe import bart_reconstructions
 
-    from mri_bundles.kspace.masks import brain_mask
-
-    mask = brain_mask(320, 4, 0.08, "random", np.random.RandomState(0))
+    kspace = np.load(folder / "slice.npy")
 
     def work(count: int) -> float:
-        with h5py.File(folder / "brain/brain000.h5") as file:
-            for index in range(count // 4):
-                # Without the readout's oversampling, which would only double its work.
-                hybrid = np.fft.ifft(np.fft.ifftshift(file["kspace"][index], 1), axis=1)
-                kspace = np.fft.fftshift(np.fft.fft(np.delete(hybrid, np.s_[160:480], 1), axis=1), 1)
-                bart_reconstruction(kspace * mask, 26, 0.002, folder)
+        for _ in range(count // 4):
+            bart_reconstructions(kspace, kspace.any((0, 1)), folder, (0.002,))
+        return 1 / 4
+
+    return work
+
+
+def varnet_forward(folder: Path) -> Work:
+    """fastmri's E2E-VarNet at its default size. Only the forward pass is timed, with no reading or writing."""
+    import h5py
+    import torch
+    from fastmri.models import VarNet
+
+    with h5py.File(folder / "masked.h5") as file:
+        kspace = torch.view_as_real(torch.from_numpy(file["kspace"][:1])).to(_device())
+        mask = torch.from_numpy(file["mask"][()]).bool().view(1, 1, 1, -1, 1).to(_device())
+    network = VarNet().eval().to(_device())
+
+    @torch.inference_mode()
+    def work(count: int) -> float:
+        for _ in range(count // 4):
+            network(kspace, mask).cpu()
         return 1 / 4
 
     return work
@@ -147,7 +154,8 @@ def bart_inference(folder: Path) -> Work:
 def monai_dlrecon_training(folder: Path) -> Work:
     import torch
     from monai.losses import SSIMLoss
-    from stock_networks import ReconstructionUnet
+
+    from timing.stock_networks import ReconstructionUnet
 
     network, loss, volume = (
         ReconstructionUnet().to(_device()),
@@ -193,7 +201,8 @@ def _monai_inference(folder: Path, network: Any, steps: list[Any], activation: C
 def monai_dlrecon_inference(folder: Path) -> Work:
     import torch
     from monai import transforms
-    from stock_networks import ReconstructionUnet
+
+    from timing.stock_networks import ReconstructionUnet
 
     mask = torch.rand(384, 1, 1) < 0.25
     undersample = transforms.Lambdad(
@@ -210,7 +219,8 @@ def monai_dlrecon_inference(folder: Path) -> Work:
 def monai_dldetect_inference(folder: Path) -> Work:
     import torch
     from monai import transforms
-    from stock_networks import detector
+
+    from timing.stock_networks import detector
 
     steps = [
         transforms.Spacingd("image", (0.5, 0.5, 3.0)),

@@ -1,48 +1,59 @@
 """Our side of each job, with default settings. Each function sets up, and returns the work for a number of units."""
 
+import os
+import tempfile
 from collections.abc import Callable
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-import cohorts
-
 from mri_bundles.workflow.launch import config_files, run_bundle
+from timing import cohorts
 
 Work = Callable[[int], Any]
 
 
-def _inference(folder: Path, bundle: str, *overlays: str) -> Work:
-    kind = "brain" if "brain" in bundle else "prostate"
-    paths = {"output_dir": folder / "out"} | ({} if overlays else {"checkpoint": folder / f"{bundle}.pt"})
-    return lambda count: run_bundle(
-        bundle, ["inference", *overlays], dataset_dir=folder / f"{kind}{count}.csv", **paths
-    )
+def _run(bundle: str, configs: list[str], **options: Any) -> None:
+    run_bundle(bundle, configs, precision=os.environ.get("PRECISION", "auto"), **options)
+
+
+def _inference(folder: Path, bundle: str, kind: str, *overlays: str) -> Work:
+    paths: dict[str, Any] = {"output_dir": tempfile.mkdtemp(dir=folder)}
+    paths |= {} if overlays else {"checkpoint": folder / f"{bundle}.pt"}
+    return lambda count: _run(bundle, ["inference", *overlays], dataset_dir=folder / f"{kind}{count}.csv", **paths)
 
 
 def _training(folder: Path, bundle: str, kind: str) -> Work:
-    options = {"bundle_root": folder, "dataset_dir": folder / f"{kind}_training.csv", "overwrite": True}
-    return lambda count: run_bundle(bundle, ["train"], epochs=1, batch_size=1, steps_per_epoch=count, **options)
+    options = {
+        "bundle_root": tempfile.mkdtemp(dir=folder),
+        "dataset_dir": folder / f"{kind}_training.csv",
+        "overwrite": True,
+    }
+    return lambda count: _run(bundle, ["train"], epochs=1, batch_size=1, steps_per_epoch=count, **options)
 
 
 def brain_inference(folder: Path) -> Work:
-    return _inference(folder, "multinet_brain")
+    return _inference(folder, "multinet_brain", "brain")
+
+
+def masked_brain_inference(folder: Path) -> Work:
+    return _inference(folder, "multinet_brain", "masked")
 
 
 def consistent_brain_inference(folder: Path) -> Work:
-    return _inference(folder, "multinet_brain", "consistent")
+    return _inference(folder, "multinet_brain", "brain", "consistent")
 
 
 def dlrecon_inference(folder: Path) -> Work:
-    return _inference(folder, "prostate_dlrecon")
+    return _inference(folder, "prostate_dlrecon", "prostate")
 
 
 def consistent_prostate_inference(folder: Path) -> Work:
-    return _inference(folder, "prostate_dlrecon", "consistent")
+    return _inference(folder, "prostate_dlrecon", "prostate", "consistent")
 
 
 def dldetect_inference(folder: Path) -> Work:
-    return _inference(folder, "prostate_dldetect")
+    return _inference(folder, "prostate_dldetect", "prostate")
 
 
 def brain_training(folder: Path) -> Work:

@@ -1,0 +1,1 @@
+"""The contenders and inputs of speed.py."""
