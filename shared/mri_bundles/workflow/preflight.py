@@ -1,5 +1,6 @@
 """What every config runs first: it stops a mistaken run before any work, and says what a sound one will do."""
 
+import gc
 import inspect
 import json
 import os
@@ -12,7 +13,7 @@ from types import TracebackType
 from typing import Any
 
 import torch
-from monai.bundle import ConfigParser, ConfigWorkflow
+from monai.bundle import ComponentLocator, ConfigParser, ConfigWorkflow
 from monai.utils import ensure_tuple
 
 from mri_bundles.errors import InputError, input_error_behind
@@ -26,6 +27,8 @@ from mri_bundles.workflow.overlays import check_order, declared_keys
 from mri_bundles.workflow.own_code import code_folders, make_importable
 from mri_bundles.workflow.settings import RULES, checked
 
+_LOCATOR = ComponentLocator()  # shared, since each new one lists all of MONAI's classes again
+
 
 class CheckedWorkflow(ConfigWorkflow):
     """A workflow that remembers its files for the preflight, and leaves the caller's logging alone."""
@@ -33,6 +36,7 @@ class CheckedWorkflow(ConfigWorkflow):
     def __init__(self, files: Sequence[Path], overrides: Config) -> None:
         config = merged_for_job(files, overrides)
         super().__init__(str(files[0]), logging_file=False)
+        self.parser.locator = _LOCATOR
         self.parser.update(config)
         self.files = files
 
@@ -46,6 +50,7 @@ def preflight() -> None:
     """Check the workflow that is calling. A config cannot see its own files or overrides, so look up the stack."""
     if getattr(sys.modules["__main__"].__spec__, "parent", "") == "monai.bundle":  # the process is ours
         sys.excepthook = _report_briefly
+        gc.freeze()  # each full collection, and the exit, would walk through MONAI's million objects
     callers = [frame.frame.f_locals for frame in inspect.stack(0)]
     workflow = next((scope["self"] for scope in callers if isinstance(scope.get("self"), ConfigWorkflow)), None)
     if isinstance(workflow, CheckedWorkflow):
