@@ -9,7 +9,7 @@ from mri_bundles.io.band import acquired_band
 from mri_bundles.io.cases import read_cases
 from mri_bundles.io.volumes import read_volume, to_axial
 from mri_bundles.simulate.prostate import prostate_phantom
-from mri_bundles.transforms.undersampling import Undersampled, default_phase_seed
+from mri_bundles.transforms.undersampling import Undersampled, simulated_phase
 
 
 def zero_filled(array, factor):
@@ -60,5 +60,5 @@ def test_r4_counts_the_lines_that_were_acquired(phantom):
 
 def test_a_changed_scan_can_keep_its_phase(phantom):
     undersample, scan = Undersampled(acceleration=1, mask_seed=0, simulate_phase=True), sample(phantom)
-    brighter = sample(2 * phantom, phase_seed=default_phase_seed(scan["image"]))
+    brighter = sample(2 * phantom, phase=simulated_phase(scan["image"], 0, 0))
     torch.testing.assert_close(undersample(brighter)["measured"], 2 * undersample(scan)["measured"])

@@ -8,7 +8,9 @@ from mri_bundles.study.probe.settings import CONTRAST, SITES, SIZE_MM, SIZES_MM
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("scans", type=Path, metavar="SCANS", help="a folder of prostate scans or raw brain k-space, or a cases.csv")
+    add(
+        "scans", type=Path, metavar="SCANS", help="prostate scans or raw brain k-space: a folder, a file or a cases.csv"
+    )
     add("--output", type=Path, default=Path("probe_results"), metavar="DIR", help="default: %(default)s")
     add("--accelerations", type=int, nargs="+", default=[4, 8], metavar="R", help="default: 4 8")
     add("--size", type=float, metavar="MM", help=f"diameter of the lesion that matters; default: {SIZE_MM}")
@@ -20,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     sizes = " ".join(map(str, SIZES_MM))
     add("--sizes", type=float, nargs="+", metavar="MM", help=f"diameters for the curves; default: {sizes}")
-    add("--regions", type=Path, metavar="DIR", help="masks of the organ, named after the scans; default: its middle")
+    add("--regions", type=Path, metavar="DIR", help="masks of the organ, named after the scans; optional")
     add("--sites", type=int, metavar="N", help=f"lesions of each size, in all scans together; default: {SITES}")
-    add("--pixel-mm", type=float, metavar="MM", help="pixel size, for raw files that do not record it")
+    add("--pixel-mm", type=float, nargs="+", metavar="MM", help="for raw files that do not record their pixel size")
     add("--seed", type=int, default=0, help="chooses the sites and the prostate's sampling mask; default: 0")
 
 

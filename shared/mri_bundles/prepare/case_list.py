@@ -37,10 +37,12 @@ def prepare(
     choices: Sequence[str] = (),
     seed: int = 0,
     overwrite: bool = False,
+    ignored: Sequence[Path] = (),
 ) -> tuple[list[Case], list[Skipped]]:
     """Write `output`/cases.csv and skipped.csv, and return their rows. The scans stay where they are.
 
-    `unlabelled` says what a case without a mask is: "negative", or by default "unknown".
+    `unlabelled` says what a case without a mask is: "negative", or by default "unknown". Files in the
+    `ignored` folders are passed over.
     """
     for given in (folder, labels):
         if given and not given.is_dir():
@@ -54,7 +56,8 @@ def prepare(
     if labels and folder.is_relative_to(labels):
         masks = [path for path in masks if is_mask(labels, path)]
     known = {*masks, listing, output / "skipped.csv", *output.glob("merged/*")}
-    files = [path for path in visible_files(folder) if path not in known]
+    passed_over = {one.resolve() for one in ignored}
+    files = [path for path in visible_files(folder) if path not in known and passed_over.isdisjoint(path.parents)]
     pairing = Labels(labels, masks, files)
 
     skipped: list[Skipped] = []

@@ -47,7 +47,8 @@ def prostate_region(scan: Volume, mask: Path | None = None) -> np.ndarray:
 def brain_region(images: np.ndarray, pixel_mm: Sequence[float]) -> np.ndarray:
     """Brain tissue in magnitude `images` (row, column, slice): under the skull, and neither very dark nor very bright.
 
-    That leaves out air, scalp and most fluid, whatever the weighting.
+    That leaves out air, scalp and most fluid, whatever the weighting. Slices with little such tissue are left out
+    too: near the top and the base of the skull, marrow and muscle would pass for brain.
     """
     smooth = ndimage.gaussian_filter(images, (1.5 / pixel_mm[0], 1.5 / pixel_mm[1], 0))
     air, bright = np.percentile(smooth, [2, 99])
@@ -57,4 +58,6 @@ def brain_region(images: np.ndarray, pixel_mm: Sequence[float]) -> np.ndarray:
         depth[..., index] = ndimage.distance_transform_edt(head, pixel_mm)[1:-1, 1:-1]
     inside = depth > min(SCALP_AND_SKULL_MM, depth.max() / 3)
     tissue = np.median(smooth[inside]) if inside.any() else 0
-    return inside & (smooth > tissue / 1.6) & (smooth < tissue * 1.6)
+    region = inside & (smooth > tissue / 1.6) & (smooth < tissue * 1.6)
+    area = region.sum((0, 1))
+    return region & (area > 0.6 * area.max())

@@ -133,7 +133,7 @@ class Run:
         for arm in (arm for arm in self.arms if arm not in self.plan.outside):
             maker, folder = self.plan.makers.get(arm), self.layout.probe(arm)
             files[arm] = folder / FILES["probe"]
-            work = partial(Later("score.probe:probe_arm"), probe, self.plan.cases, maker, files[arm], self.study.seed)
+            work = partial(Later("probe.measure:probe_arm"), probe, self.plan.cases, maker, files[arm], self.study.seed)
             step = Step(f"probe of {arm}", release_key(shared, maker and maker.key(self.ledger)), [folder], work)
             steps.append((self.checks.parameters[maker.job.name] if maker else 0, step))
         self.steps.side_by_side([step for _, step in sorted(steps, key=lambda pair: -pair[0])])  # the longest first

@@ -19,7 +19,7 @@ _DETECTION = {"pAUC": ("pauc_normalised", ".3f"), "change": ("difference", "+z.3
 def terminal_text(tables: Tables, results: Results) -> str:
     parts = []
     if not results.probe.empty:
-        from mri_bundles.study.probe import answer
+        from mri_bundles.study.probe.report import answer
 
         parts.append(answer.terminal_text(tables, results))
     parts += [] if tables.quality.empty else ["\n".join([*_table(results), _scope(results.summary)])]

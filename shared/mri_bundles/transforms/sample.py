@@ -23,7 +23,7 @@ class Sample(TypedDict, total=False):
     file_affine: Tensor  # of the file's own axis order
     acquired_lines: dict[int, int]  # by axis, where the list or the file states them
     phase_axis: int | None
-    phase_seed: int
+    phase: Tensor  # radians, if the simulated phase is not to be drawn
     lesions: MetaTensor  # the lesion mask on the scan's grid
     lesion_crop: MetaTensor  # the same, on the detector's grid
 

@@ -30,9 +30,16 @@ def _as_slices(image: Tensor, axis: int) -> Tensor:
     return image.movedim((3, 1 + axis), (0, 3)).contiguous()
 
 
-def default_phase_seed(image: MetaTensor, axis: int = 0) -> int:
-    """A hash of the first slice, so that a scan gets the same phase whatever its name or format."""
-    return zlib.crc32(_as_slices(image.as_tensor()[..., :1], axis).cpu().numpy().data)
+def _random_of(image: MetaTensor, axis: int, mask_seed: int) -> np.random.RandomState:
+    """Seeded by a hash of the first slice, so that a scan gets the same phase whatever its name or format."""
+    first = _as_slices(image.as_tensor()[..., :1], axis).cpu().numpy()
+    return np.random.RandomState([mask_seed, zlib.crc32(first.data)])
+
+
+def simulated_phase(image: MetaTensor, axis: int, mask_seed: int) -> Tensor:
+    """The radians (1, x, y, z) that `Undersampled` gives this scan."""
+    phase = smooth_phase(_as_slices(image.as_tensor(), axis), _random_of(image, axis, mask_seed))
+    return phase.movedim((0, 3), (3, 1 + axis))
 
 
 class Undersampled(RandomizableTransform):
@@ -42,7 +49,7 @@ class Undersampled(RandomizableTransform):
     "acquired_lines" has no count for the axis, the image's own spectrum gives it.
 
     With `simulate_phase` the scan gets a smooth phase first, since a magnitude image has a symmetric k-space that no
-    real scan has, and the complex "measured" is added. The phase follows the sample's "phase_seed", if it has one.
+    real scan has, and the complex "measured" is added. A sample may bring its own "phase".
     Without a `mask_seed`, every call draws a new mask, a new phase and one of the accelerations.
     """
 
@@ -74,15 +81,15 @@ class Undersampled(RandomizableTransform):
         if self.mask_seed is None:
             random, mask_seed = self.R, self.R.randint(2**31)
         else:
-            phase_seed = data["phase_seed"] if "phase_seed" in data else default_phase_seed(full, axis)
-            random, mask_seed = np.random.RandomState([self.mask_seed, phase_seed]), self.mask_seed
+            random, mask_seed = _random_of(full, axis, self.mask_seed), self.mask_seed
         width, acceleration = slices.shape[-1], self.accelerations[random.randint(len(self.accelerations))]
         acquired = data["acquired_lines"].get(axis) or acquired_band(full.as_tensor()[0].cpu().numpy(), axis)
         acquired = min(acquired, width)  # a scan that was cropped or shrunk holds no more lines than columns
         lines = prostate_mask(width, acquired, acceleration, mask_seed, **self.mask_shape)
         mask = torch.from_numpy(lines).to(slices.device)
         if self.simulate_phase:
-            slices = torch.polar(slices, smooth_phase(slices, random))
+            phase = _as_slices(data["phase"], axis) if "phase" in data else smooth_phase(slices, random)
+            slices = torch.polar(slices, phase)
         measured = keep_measured(slices, mask[None])
         image, measured, mask = (
             tensor.movedim((0, 3), (3, 1 + axis))

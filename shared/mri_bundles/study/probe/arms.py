@@ -9,7 +9,7 @@ import numpy as np
 from mri_bundles.errors import InputError
 from mri_bundles.study.probe.readings import Reconstruct
 from mri_bundles.study.probe.scans import ProstateScan, Scan
-from mri_bundles.study.probe.strips import Strips
+from mri_bundles.study.probe.strips import Strips, by_slices, works_on_strips
 from mri_bundles.study.reconstruct.command import Reconstructor, read_output, write_input
 from mri_bundles.study.reconstruct.scans import Acquired, acquire_samples
 from mri_bundles.study.steps.commands import scratch
@@ -24,9 +24,12 @@ def fully_sampled(scan: Scan) -> Reconstruct:
 
 def network_arm(model: Model) -> Arm:
     def on(scan: Scan) -> Reconstruct:
-        if isinstance(scan, ProstateScan) and model.contract.slice_wise:
+        whole = partial(_reconstruct, model, lambda acquired: acquired.reconstruct(), scan)
+        if not isinstance(scan, ProstateScan):
+            return whole
+        if works_on_strips(model.network) and model.contract.takes != "magnitudes":  # which are scaled as a volume
             return Strips(model, scan)
-        return partial(_reconstruct, model, lambda acquired: acquired.reconstruct(), scan)
+        return by_slices(model, scan, whole) if model.contract.slice_wise else whole
 
     return on
 
@@ -48,6 +51,12 @@ def command_arm(model: Model, command: Reconstructor, work: Path) -> Arm:
         return images
 
     return lambda scan: partial(_reconstruct, model, partial(run, scan.case.name), scan)
+
+
+def lines_kept(model: Model, scan: Scan) -> dict[str, int]:
+    """The "lines_kept" by the model's mask for this scan, and the "lines_acquired" by the scanner."""
+    (sample,) = map(model.acquire, scan.with_discs(np.ones_like(scan.images), np.arange(1)))
+    return {"lines_kept": sample["lines_kept"], "lines_acquired": sample["lines_acquired"]}
 
 
 def _reconstruct(

@@ -25,11 +25,11 @@ class Reader:
     def __init__(self, scan: Scan, reconstruct: Reconstruct, sizes: Sequence[float], sign: float) -> None:
         self.scan, self.reconstruct, self.sign = scan, reconstruct, sign
         self.discs = {size: Disc(size, scan.pixel_mm) for size in sizes}
-        self.centres = possible_centres(scan.images, scan.region, scan.pixel_mm, list(self.discs.values()))
+        self.centres = possible_centres(scan, list(self.discs.values()))
         if homeless := [size for size, centres in self.centres.items() if not len(centres)]:
             raise InputError(
                 f"A lesion of {homeless[0]:g} mm does not fit into the region of {scan.case.image}. "
-                "Choose smaller `sizes`, or give masks of the organ as `regions`."
+                "Choose smaller `sizes`, or give larger masks of the organ as `regions`."
             )
         self.near = ndimage.distance_transform_edt(~scan.region.any(0), scan.pixel_mm) <= GAIN_MARGIN_MM
         self.errors = self._images(np.ones_like(scan.images), np.arange(len(scan.slices))) - scan.images
@@ -43,8 +43,7 @@ class Reader:
     def disc_sites(self, trials: Trials, random: np.random.Generator) -> Iterator[tuple[pd.DataFrame, np.ndarray]]:
         """The readings at fresh sites, with the reconstruction that they were read in."""
         wanted = {self.discs[size]: count for size, (_, count) in trials.items()}
-        axis = self.scan.row_axis
-        for layout in layouts(self.centres, wanted, axis=axis, step_mm=self.scan.pixel_mm[axis - 1], random=random):
+        for layout in layouts(self.scan, self.centres, wanted, random):
             yield self.read(layout, {size: contrast for size, (contrast, _) in trials.items()})
 
     def read(self, layout: dict[Disc, np.ndarray], contrasts: Mapping[float, float]) -> tuple[pd.DataFrame, np.ndarray]:

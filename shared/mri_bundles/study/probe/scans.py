@@ -1,9 +1,11 @@
 """The fully sampled scans, as the probe sees them: a few slices, their region, and the same with discs in them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import ceil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,13 +13,18 @@ import torch
 from mri_bundles.errors import InputError
 from mri_bundles.io.band import acquired_band
 from mri_bundles.io.cases import Case
+from mri_bundles.io.formats import is_raw
 from mri_bundles.io.raw import RawScan, open_raw
 from mri_bundles.io.volumes import Volume
 from mri_bundles.kspace.fourier import centre_crop, fftc, ifftc
-from mri_bundles.simulate.regions import brain_region, prostate_region, read_region
+from mri_bundles.simulate.regions import brain_region, prostate_region, read_region, region_files
+from mri_bundles.study.probe.settings import Probe
 from mri_bundles.transforms import LoadKspaced, LoadScand
 from mri_bundles.transforms.sample import Sample
-from mri_bundles.transforms.undersampling import default_phase_seed
+from mri_bundles.transforms.undersampling import simulated_phase
+
+PROSTATE_SLICES, BRAIN_SLICES = 48, 18  # in all scans together; a slice of a brain has room for many more sites
+FEWEST_SLICES = 2  # of each scan
 
 
 @dataclass(frozen=True)
@@ -49,10 +56,13 @@ class ProstateScan(Scan):
 
     sample: Sample
 
+    def volume_with(self, factor: np.ndarray) -> Sample:
+        image = self.sample["scan"].clone()
+        image.as_tensor()[0, :, :, self.slices] = torch.from_numpy((self.images * factor).T)
+        return self.sample | {"image": image, "scan": image}
+
     def with_discs(self, factor: np.ndarray, wanted: np.ndarray) -> Iterator[Sample]:
-        image = self.sample["image"].clone()
-        image.as_tensor()[0, :, :, self.slices] *= torch.from_numpy(factor.T)
-        yield self.sample | {"image": image, "scan": image}
+        yield self.volume_with(factor)
 
     def probed_part(self, reconstructed: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         return reconstructed[self.slices[wanted]].swapaxes(1, self.row_axis)
@@ -76,13 +86,29 @@ class BrainScan(Scan):
         return reconstructed
 
 
-def prostate_scan(case: Case, mask: Path | None, slices: int, direction: str) -> ProstateScan:
+def opener(probe: Probe, cases: Sequence[Case], acquisition: Mapping[str, Any]) -> Callable[[Case], Scan]:
+    """Opens one of `cases`, for an arm that meets `acquisition`. R1 meets none."""
+    masks = region_files(probe.regions, cases) if probe.regions else {}
+
+    def slices(in_all: int) -> int:
+        return max(FEWEST_SLICES, ceil(in_all / len(cases)))
+
+    def open_scan(case: Case) -> Scan:
+        if is_raw(case.image):
+            return _brain_scan(case, masks.get(case.name), slices(BRAIN_SLICES), probe.pixel_mm)
+        return _prostate_scan(case, masks.get(case.name), slices(PROSTATE_SLICES), acquisition)
+
+    return open_scan
+
+
+def _prostate_scan(case: Case, mask: Path | None, slices: int, acquisition: Mapping[str, Any]) -> ProstateScan:
     sample = LoadScand()({"case": case})
-    image = sample["image"]
+    image = sample["scan"]
     volume = Volume(image.numpy()[0], image.affine.numpy())
-    axis = 0 if direction == "left_right" else sample["phase_axis"] or 0
+    axis = 0 if acquisition.get("direction", "left_right") == "left_right" else sample["phase_axis"] or 0
     # Both would otherwise be read from the image, and could change with the discs.
-    sample["phase_seed"] = default_phase_seed(image, axis)
+    if acquisition.get("phase"):
+        sample["phase"] = simulated_phase(image, axis, acquisition["mask_seed"])
     sample["acquired_lines"] = {axis: sample["acquired_lines"].get(axis) or acquired_band(volume.array, axis)}
     region = prostate_region(volume, mask).T
     chosen = _spread_over(region, slices, case)
@@ -90,13 +116,9 @@ def prostate_scan(case: Case, mask: Path | None, slices: int, direction: str) ->
     return ProstateScan(case, chosen, volume.array.T[chosen], region[chosen], pixel_mm, 1 + axis, sample)
 
 
-def brain_scan(case: Case, mask: Path | None, slices: int, pixel_mm: float | None) -> BrainScan:
+def _brain_scan(case: Case, mask: Path | None, slices: int, pixel_mm: tuple[float, float] | None) -> BrainScan:
     raw = open_raw(case.image)
-    if raw.undersampled:
-        raise InputError(
-            f"{case.image} is already undersampled. The probe compares with the fully sampled scan, so leave it out."
-        )
-    pixel = raw.pixel_mm or (pixel_mm and (pixel_mm, pixel_mm))
+    pixel = raw.pixel_mm or pixel_mm
     if not pixel:
         raise InputError(
             f"{case.image} does not record its field of view, so a lesion's size in mm is unknown. Give the pixel "

@@ -7,6 +7,12 @@ from typing import Any
 SIZES_MM, SIZE_MM, CONTRAST, SITES = (3, 5, 8, 12), 5, 0.3, 100
 
 _SIZE = {"type": "number", "description": "a diameter from 1 to 30 mm", "minimum": 1, "maximum": 30}
+_PIXEL = {
+    "type": "number",
+    "description": "a size from 0.05 to 10 mm, or two of them: [readout, phase]",
+    "minimum": 0.05,
+    "maximum": 10,
+}
 SCHEMA = {
     "type": ["object", "boolean"],
     "description": "true, false, or a mapping such as {size: 5, contrast: -0.3}",
@@ -23,7 +29,7 @@ SCHEMA = {
         },
         "sites": {"type": "integer", "description": "a whole number from 20 to 5000", "minimum": 20, "maximum": 5000},
         "regions": {"type": "string", "description": "the path of a folder of masks", "minLength": 1},
-        "pixel_mm": {"type": "number", "description": "a size from 0.05 to 10 mm", "minimum": 0.05, "maximum": 10},
+        "pixel_mm": _PIXEL | {"type": ["number", "array"], "items": _PIXEL, "minItems": 1, "maxItems": 2},
         "only": {"type": "boolean", "description": "true or false"},
     },
 }
@@ -41,7 +47,7 @@ class Probe:
     contrast: float | None = None
     sites: int = SITES
     regions: Path | None = None
-    pixel_mm: float | None = None
+    pixel_mm: tuple[float, float] | None = None
     only: bool = False
 
     def contrast_in(self, organ: str) -> float:
@@ -59,4 +65,7 @@ def read_probe(value: bool | dict[str, Any], home: Path) -> Probe | None:
     keys["sizes"] = tuple(sorted({*sizes, keys["size"]}))
     if "regions" in keys:
         keys["regions"] = home / Path(keys["regions"].replace("\\", "/")).expanduser()
+    if "pixel_mm" in keys:
+        sides = keys["pixel_mm"] if isinstance(keys["pixel_mm"], list) else [keys["pixel_mm"]]
+        keys["pixel_mm"] = sides[0], sides[-1]
     return Probe(**keys)

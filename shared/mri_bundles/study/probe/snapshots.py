@@ -12,7 +12,7 @@ from mri_bundles.study.pages.pictures import grey
 from mri_bundles.study.probe.scans import Scan
 
 FILE = "pictures.npz"
-SITE_PIXELS, OVERVIEW_PIXELS, OVERVIEWS = 96, 256, 6
+SITE_PIXELS, OVERVIEW_PIXELS, OVERVIEWS = 96, 256, 12
 PLACE = ["case", "slice", "row", "column"]
 
 

@@ -1,17 +1,28 @@
-"""Reconstructing only the slices and rows that the discs are in, with a network that treats each slice alone."""
+"""Reconstructing only the part of a prostate volume that holds the discs, where that changes no reading."""
+
+from math import ceil, floor
 
 import numpy as np
 from monai.data import MetaTensor
-from monai.utils import convert_to_tensor
+from torch import nn
 
+from mri_bundles.networks import SliceWise, ZeroFilled
+from mri_bundles.networks.single_coil import SingleCoilNet
+from mri_bundles.study.probe.readings import Reconstruct
 from mri_bundles.study.probe.scans import ProstateScan
-from mri_bundles.transforms.sample import Sample
 from mri_bundles.workflow.model import Model
 
-MARGIN_MM = 12  # of context on each side of the region
-ROW_MULTIPLE = 16  # so that a U-net's coarse grids lie as they do on the whole slice
-TOLERANCE = 0.1  # of the discs' own size, pixel by pixel
+MARGIN_MM = 5  # of context on each side of the region
+ROW_MULTIPLE = 8  # so that a U-net's coarse grids lie as they do on the whole slice
+STRIP_TOLERANCE = 0.1  # of the discs themselves, pixel by pixel
+SLICE_TOLERANCE = 2e-3  # of the image; about the rounding of 16 bits
 ALL_ROWS = slice(None)
+
+
+def works_on_strips(network: nn.Module) -> bool:
+    """Whether we know that a row of the result depends on nearby rows only. Of a user's network we never do."""
+    inner = network.network if type(network) is SliceWise else network
+    return type(inner) in (nn.Identity, ZeroFilled, SingleCoilNet)
 
 
 class Strips:
@@ -21,38 +32,58 @@ class Strips:
     """
 
     def __init__(self, model: Model, scan: ProstateScan) -> None:
-        self.model, self.scan = model, scan
-        self.every_slice = np.arange(len(scan.slices))
-        self.plain = self._reconstruct(model.acquire(scan.sample), self.every_slice, ALL_ROWS)
-        self.rows, self.plain_strips = _rows_around(scan), np.empty(0)
+        self.model, self.scan, self.rows = model, scan, _rows_around(scan)
+        self.no_discs = np.ones_like(scan.images)
+        self.plain = _reconstruct(model, scan, self.no_discs, scan.slices)
+        self.plain_strips = np.empty(0)
 
     def __call__(self, factor: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         if (factor == 1).all():
             return self.plain[wanted]
-        (acquired,) = map(self.model.acquire, self.scan.with_discs(factor, wanted))
         if self.rows != ALL_ROWS and not self.plain_strips.size:
-            self.plain_strips = self._reconstruct(self.model.acquire(self.scan.sample), self.every_slice, self.rows)
-            if not self._strips_agree(acquired, factor, wanted[:1]):
+            self.plain_strips = _reconstruct(self.model, self.scan, self.no_discs, self.scan.slices, self.rows)
+            if not self._strips_agree(factor, wanted[:1]):
                 self.rows = ALL_ROWS
-        if self.rows == ALL_ROWS:
-            return self._reconstruct(acquired, wanted, ALL_ROWS)
-        return self._from_strips(acquired, wanted)
+        return self._from_slices(factor, wanted) if self.rows == ALL_ROWS else self._from_strips(factor, wanted)
 
-    def _strips_agree(self, acquired: Sample, factor: np.ndarray, one: np.ndarray) -> bool:
-        difference = self._from_strips(acquired, one) - self._reconstruct(acquired, one, ALL_ROWS)
+    def _strips_agree(self, factor: np.ndarray, one: np.ndarray) -> bool:
+        difference = self._from_strips(factor, one) - self._from_slices(factor, one)
         discs = (self.scan.images * (factor - 1))[one]
-        return bool(np.linalg.norm(difference[self.scan.region[one]]) <= TOLERANCE * np.linalg.norm(discs))
+        return bool(np.linalg.norm(difference[self.scan.region[one]]) <= STRIP_TOLERANCE * np.linalg.norm(discs))
 
-    def _from_strips(self, acquired: Sample, wanted: np.ndarray) -> np.ndarray:
+    def _from_slices(self, factor: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        return _reconstruct(self.model, self.scan, factor, self.scan.slices[wanted])
+
+    def _from_strips(self, factor: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         images = self.plain[wanted]
-        images[:, self.rows] += self._reconstruct(acquired, wanted, self.rows) - self.plain_strips[wanted]
+        strips = _reconstruct(self.model, self.scan, factor, self.scan.slices[wanted], self.rows)
+        images[:, self.rows] += strips - self.plain_strips[wanted]
         return images
 
-    def _reconstruct(self, acquired: Sample, wanted: np.ndarray, rows: slice) -> np.ndarray:
-        part = (..., rows, self.scan.slices[wanted])
-        volumes = {key: convert_to_tensor(acquired[key])[part] for key in ("image", "measured") if key in acquired}
-        image = MetaTensor(volumes["image"], affine=acquired["image"].affine)
-        return self.model.reconstruct(acquired | volumes | {"image": image})["pred"].numpy()[0].T
+
+def by_slices(model: Model, scan: ProstateScan, whole: Reconstruct) -> Reconstruct:
+    """For a network that is declared `slice_wise`: only the wanted slices, if they come out as in the `whole` scan."""
+    # A network's input is divided by the volume's peak, so the slice that holds it always goes along.
+    brightest = int(model.acquire(scan.sample)["image"][0].amax((0, 1)).argmax())
+
+    def alone(factor: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        return _reconstruct(model, scan, factor, np.append(scan.slices[wanted], brightest))[:-1]
+
+    trial = np.ones_like(scan.images), np.arange(0, len(scan.slices), 2)
+    expected = whole(*trial)
+    return alone if np.linalg.norm(alone(*trial) - expected) <= SLICE_TOLERANCE * np.linalg.norm(expected) else whole
+
+
+def _reconstruct(
+    model: Model, scan: ProstateScan, factor: np.ndarray, slices: np.ndarray, rows: slice = ALL_ROWS
+) -> np.ndarray:
+    """These `rows` of these `slices` of the volume, as (slice, row, column)."""
+    sample = scan.volume_with(factor)
+    image = MetaTensor(sample["scan"].as_tensor()[..., rows, slices], affine=sample["scan"].affine)
+    sample |= {"image": image, "scan": image}
+    if "phase" in sample:
+        sample["phase"] = sample["phase"][..., rows, slices]
+    return model.reconstruct(model.acquire(sample))["pred"].numpy()[0].T
 
 
 def _rows_around(scan: ProstateScan) -> slice:
@@ -60,6 +91,6 @@ def _rows_around(scan: ProstateScan) -> slice:
     if scan.row_axis != 1:
         return ALL_ROWS
     filled, margin = np.flatnonzero(scan.region.any((0, 2))), MARGIN_MM / scan.pixel_mm[0]
-    top = max(0, round((filled[0] - margin) / ROW_MULTIPLE))
-    bottom = round((filled[-1] + 1 + margin) / ROW_MULTIPLE)
+    top = max(0, floor((filled[0] - margin) / ROW_MULTIPLE))
+    bottom = ceil((filled[-1] + 1 + margin) / ROW_MULTIPLE)
     return slice(top * ROW_MULTIPLE, bottom * ROW_MULTIPLE)

@@ -55,11 +55,15 @@ def _row(sites: pd.DataFrame, unit_weights: np.ndarray) -> dict[str, object]:
 
 
 def _verdict(kept: np.ndarray, limit: np.ndarray, contrast: float) -> str:
-    """A lesion is kept if it stands out from the arm's errors and keeps at least half of its contrast."""
-    (_, kept_low, kept_high), (_, limit_low, limit_high) = kept, limit
-    if limit_high <= contrast and kept_low >= ENOUGH_KEPT:
-        return "kept"
-    return "not kept" if limit_low > contrast or kept_high < ENOUGH_KEPT else "uncertain"
+    """A lesion is kept if it stands out from the arm's errors and keeps at least half of its contrast.
+
+    The verdict is only "probably" so if the intervals allow the opposite.
+    """
+    # At the estimates, at the intervals' bad ends, and at their good ends.
+    likely, at_worst, at_best = (limit[[0, 2, 1]] <= contrast) & (kept >= ENOUGH_KEPT)
+    if likely:
+        return "kept" if at_worst else "probably kept"
+    return "probably lost" if at_best else "lost"
 
 
 def _stretch(units: int) -> float:

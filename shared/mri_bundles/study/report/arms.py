@@ -65,6 +65,7 @@ def describe(made: Row) -> str:
 
 def _lines(tables: Tables, arm: str) -> str:
     """Such as "80 of 320", or "64–96 of 256–384" if the scans differ. Empty if unknown."""
-    counts = tables.quality.loc[tables.quality["arm"] == arm, ["lines_kept", "lines_acquired"]].dropna()
+    noted = tables.probe if tables.quality.empty and not tables.probe.empty else tables.quality
+    counts = noted[noted["arm"] == arm].reindex(columns=["lines_kept", "lines_acquired"]).dropna()
     spans = ("–".join(f"{count:.0f}" for count in sorted({min(column), max(column)})) for _, column in counts.items())
     return " of ".join(spans) if len(counts) else ""

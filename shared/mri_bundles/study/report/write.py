@@ -9,7 +9,7 @@ from mri_bundles.study.layout import REFERENCE
 from mri_bundles.study.pages.charts import Chart, publish
 from mri_bundles.study.pages.pictures import Comparison
 from mri_bundles.study.pages.render import write_page
-from mri_bundles.study.probe.section import probe_section
+from mri_bundles.study.probe.report.section import probe_section
 from mri_bundles.study.reader.pairs import choose_cases, write_reader_study
 from mri_bundles.study.report import examples, figures
 from mri_bundles.study.report.answers import contests

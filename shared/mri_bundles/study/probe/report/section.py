@@ -12,14 +12,13 @@ from mri_bundles.study.analyse import Results
 from mri_bundles.study.layout import REFERENCE, Layout
 from mri_bundles.study.pages.charts import publish
 from mri_bundles.study.pages.pictures import Comparison, Marker, Stack, Tile
-from mri_bundles.study.pages.tables import Cell, Number, Table
-from mri_bundles.study.probe.answer import CAUTION, DEFINITIONS, Answer, percent
-from mri_bundles.study.probe.figures import contrast_detail
-from mri_bundles.study.probe.snapshots import FILE, PLACE, SITE_PIXELS, site_field_mm
-
+from mri_bundles.study.pages.tables import Cell, Number, Table, number
+from mri_bundles.study.probe.report.answer import CAUTION, MEANINGS, NO_ARM, Answer, percent
+from mri_bundles.study.probe.report.figures import contrast_detail
+from mri_bundles.study.probe.snapshots import FILE, OVERVIEWS, PLACE, SITE_PIXELS, site_field_mm
 from mri_bundles.study.tables import Row, Tables, records
 
-TONES = {"kept": "good", "not kept": "bad", "uncertain": ""}
+TONES = {"kept": "good", "probably kept": "open", "probably lost": "open", "lost": "bad"}
 OUTLINE = (255, 215, 94)
 Pictures = dict[str, dict[str, np.ndarray]]  # each arm's saved snapshots
 
@@ -40,7 +39,7 @@ class Percent(Number):
 def probe_section(tables: Tables, results: Results) -> dict[str, Any]:
     answer = Answer.of(tables, results)
     probed = list(results.probe["arm"].unique())
-    context = {"answer": answer, "not_probed": [arm for arm in tables.arms if arm not in probed]}
+    context = {"answer": answer, "no_arm": NO_ARM, "not_probed": [arm for arm in tables.arms if arm not in probed]}
     if answer.rows.empty:
         return context
     files = {arm: Layout(tables.output).probe(arm) / FILE for arm in probed}
@@ -49,7 +48,8 @@ def probe_section(tables: Tables, results: Results) -> dict[str, Any]:
         "settings": tables.provenance["probe"],
         "organ": tables.provenance["organ"],
         "sites": int(answer.rows["sites"].iloc[0]),
-        "definitions": DEFINITIONS,
+        "meanings": MEANINGS,
+        "tones": TONES,
         "caution": CAUTION,
         "prostate_mm": PROSTATE_MM,
         "skull_mm": SCALP_AND_SKULL_MM,
@@ -73,14 +73,15 @@ def _groups(rows: pd.DataFrame) -> list[str]:
 
 def _overview_table(answer: Answer) -> Table:
     arms = answer.at_size.sort_values("group", kind="stable")
-    sizes = answer.rows["size_mm"].unique()
+    names = {"contrast_kept": "Contrast kept", "detection_limit": "Detection limit"}
     rows: list[list[Cell]] = []
     for row in records(arms):
-        limits = [_measure(one, "detection_limit") for one in records(answer.rows[answer.rows["arm"] == row["arm"]])]
-        rows.append([row["arm"], row["verdict"], _measure(row, "contrast_kept"), *limits])
-    columns = ["Arm", "This lesion", f"Contrast kept, {answer.size:g} mm", *(f"Limit, {size:g} mm" for size in sizes)]
-    caption = "Green limits keep a lesion of this contrast; red ones do not."
-    return Table("probe_answer", caption, columns, rows, _groups(arms))
+        by_size = records(answer.rows[answer.rows["arm"] == row["arm"]])
+        rows.append([row["arm"], row["verdict"], *(_measure(one, name) for name in names for one in by_size)])
+    columns = [f"{title}, {size:g} mm" for title in names.values() for size in answer.rows["size_mm"].unique()]
+    caption = f"Green: a lesion of that size that is {answer.strength} is kept. Red: it is lost."
+    lesion = f"{answer.size:g} mm, {answer.strength}"
+    return Table("probe_answer", caption, ["Arm", lesion, *columns], rows, _groups(arms))
 
 
 def _full_table(answer: Answer) -> Table:
@@ -100,17 +101,20 @@ def _full_table(answer: Answer) -> Table:
 
 
 def _examples(answer: Answer, sites: pd.DataFrame, pictures: Pictures) -> list[Comparison]:
-    """The sites where the disc shows typically and least, in the arm that the answer names or else the best one."""
-    candidates = answer.at_size if answer.fastest.empty else answer.fastest
-    arm = candidates.sort_values("detection_limit")["arm"].iloc[0]
+    """The sites where the disc shows typically and least, in the arm that the answer is about."""
+    arm, saved = answer.best["arm"], pictures[REFERENCE]
     discs = sites[(sites["trial"] == 1) & (sites["size_mm"] == answer.size)]
-    shown = discs[discs["arm"] == arm].merge(discs[discs["arm"] == REFERENCE][PLACE]).sort_values("reading")
+    middle = saved["scan"][:, SITE_PIXELS // 3 : -SITE_PIXELS // 3, SITE_PIXELS // 3 : -SITE_PIXELS // 3]
+    pictured = pd.DataFrame({name: saved[name] for name in PLACE})
+    pictured["unevenness"] = middle.std((1, 2)) / middle.mean((1, 2)).clip(1)
+    shown = discs[discs["arm"] == arm].merge(pictured).sort_values("reading")
     if shown.empty:  # the arm is undersampled in another direction than R1's sites allow for
         return []
-    typical, worst = shown.iloc[len(shown) // 2], shown.iloc[0]
+    # Of the sites that read about the median, the one in the plainest tissue shows the disc best.
+    typical = shown.iloc[2 * len(shown) // 5 : 3 * len(shown) // 5 + 1].sort_values("unevenness").iloc[0]
     return [
-        _site("A typical site", f"Half of the discs read higher with {arm}.", typical, discs, pictures),
-        _site("The worst site", f"No disc reads lower with {arm}.", worst, discs, pictures),
+        _site("A typical site", f"About half of the discs read higher with {arm}.", typical, discs, pictures),
+        _site("The worst site", f"No disc reads lower with {arm}.", shown.iloc[0], discs, pictures),
     ]
 
 
@@ -121,7 +125,8 @@ def _site(title: str, why: str, site: pd.Series, discs: pd.DataFrame, pictures: 
         for index in np.flatnonzero(np.all([saved[name] == site[name] for name in PLACE], 0))[:1]:
             if arm == REFERENCE:
                 tiles.append(Tile(f"{arm}, no lesion", "the scan as it is", Stack.of(saved["scan"][index])))
-            tiles.append(Tile(arm, f"reads {readings[arm]:z.0%}".replace("-", "−"), Stack.of(saved["arm"][index])))
+            name = f"{arm}, with the lesion" if arm == REFERENCE else arm
+            tiles.append(Tile(name, f"reads {number(readings[arm], 'z.0%')}", Stack.of(saved["arm"][index])))
     field_mm, middle = site_field_mm(site["size_mm"]), (SITE_PIXELS - 1) / 2
     caption = f"{why} {site['case']}, slice {site['slice'] + 1}; each picture is {field_mm:g} mm wide."
     ring = Marker(0, middle, middle, (site["size_mm"] / 2 + 2) / field_mm * SITE_PIXELS)
@@ -134,4 +139,4 @@ def _regions(saved: dict[str, np.ndarray]) -> Comparison:
         pixels = np.repeat(image[..., None], 3, 2)
         pixels[ndimage.binary_dilation(region) & ~region] = OUTLINE
         tiles.append(Tile(str(case), "", Stack.of(pixels)))
-    return Comparison("The region", "The middle one of the probed slices, in the first scans.", tiles)
+    return Comparison("The region", f"One slice of each scan, for up to {OVERVIEWS} scans.", tiles)

@@ -1,0 +1,1 @@
+"""The probe's answer, for the terminal and for the report."""
