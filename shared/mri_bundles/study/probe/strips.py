@@ -12,7 +12,7 @@ from mri_bundles.study.probe.readings import Reconstruct
 from mri_bundles.study.probe.scans import ProstateScan
 from mri_bundles.workflow.model import Model
 
-MARGIN_MM = 5  # of context on each side of the region
+MARGIN_MM = 12  # of context on each side of the region
 ROW_MULTIPLE = 8  # so that a U-net's coarse grids lie as they do on the whole slice
 STRIP_TOLERANCE = 0.1  # of the discs themselves, pixel by pixel
 SLICE_TOLERANCE = 2e-3  # of the image; about the rounding of 16 bits
