@@ -1,45 +1,81 @@
-"""A study's saved tables, made up so that the right report is known."""
+"""Small studies whose right answer is known: scans with dark lesions, and detectors that flag whatever is dark."""
+
+import contextlib
+import io
+import json
+import re
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
+import torch
 import yaml
+from scipy import ndimage
 
+from mri_bundles.cli import main
+from mri_bundles.io.cases import Case, write_cases
+from mri_bundles.io.files import file_stem
+from mri_bundles.io.tables import read_table
 from mri_bundles.io.volumes import write_volume
-from mri_bundles.study.tables import QUALITY, Tables, image_file
 
-CASES = ["<b>x</b>", "=1+1", *(f"case{number:02d}" for number in range(2, 30))]
-DETECTORS = ["ensemble", *(f"fold{fold}" for fold in range(5))]
-ARMS = ["R1", "same", "<i>$lossy$</i>"]
-LOST, INVENTED = CASES[:15], CASES[-1]
+OUR_DETECTOR = {"checkpoint": "threshold.pt", "overlays": ["threshold.json"]}
+COMMAND_DETECTOR = {"command": ["python", "find.py", "{images}", "{heatmaps}"]}
+FIND = """
+import sys
+from pathlib import Path
+import nibabel
+
+for file in sorted(Path(sys.argv[1]).iterdir()):
+    scan = nibabel.load(file)
+    heatmap = (170 - scan.get_fdata()).clip(0, 100) / 100 * (scan.get_fdata() > 20)
+    nibabel.save(nibabel.Nifti1Image(heatmap.astype("f4"), scan.affine), Path(sys.argv[2], file.name))
+"""
 
 
-def finding(arm, case, kind, confidence, *, x=8.0, detector="ensemble"):
-    numbers = {"lesion": int(kind != "false_positive"), "candidate": int(kind != "miss"), "confidence": confidence}
-    place = {"overlap": 0.5, "volume_ml": 0.1, "x": x, "y": 8.0, "z": 2.0}
-    return {"arm": arm, "detector": detector, "case": case, "kind": kind} | numbers | place
+def write_inputs(folder, names=("a", "b"), *, slices=8, slice_mm=3.0, depth=3):
+    """scans/ have three lesions each from slice `depth` on, and a dark spot that is none. painted/ lack the lesions."""
+    cases, affine = [], np.diag([1.0, 1.0, slice_mm, 1.0])
+    for number, name in enumerate(names):
+        healthy = 200 + 50 * ndimage.gaussian_filter(np.random.default_rng(number).normal(size=(64, 64, slices)), 1.5)
+        healthy[:2, :2] = 0  # air, so that the lesions do not set the intensity scale
+        healthy[30:34, 50:54, depth : depth + 2] -= 60
+        mask = np.zeros(healthy.shape, np.uint8)
+        for x in (15, 30, 45):
+            mask[x : x + 4, 25 + number : 29 + number, depth : depth + 2] = 1
+        files = [folder / part / f"{file_stem(name)}.nii.gz" for part in ("scans", "labels", "painted")]
+        for file, array in zip(files, (healthy - 80.0 * mask, mask, healthy), strict=True):
+            write_volume(file, array.astype(np.float32), affine)
+        cases.append(Case(name, f"P{number}", *files[:2], "test", acquired_lines=64))
+    write_cases(folder / "cases.csv", cases)
+
+    (folder / "find.py").write_text(FIND)
+    network = {"_target_": "torch.nn.Conv3d", "in_channels": 1, "out_channels": 1, "kernel_size": 1}
+    (folder / "threshold.json").write_text(
+        json.dumps({"detector": network, "spacing": [1, 1, 3], "crop": [56, 56, min(round(slices * slice_mm / 3), 16)]})
+    )
+    torch.save({"weight": torch.full((1, 1, 1, 1, 1), -1.0), "bias": torch.tensor([-9.0])}, folder / "threshold.pt")
+    return folder
 
 
-def write_study(folder, **settings):
-    """Each case has a lesion and a faint false positive. The last arm loses half the lesions, and invents one."""
-    findings, quality = [], []
-    for arm in ARMS:
-        lossy = arm == ARMS[-1]
-        for number, case in enumerate(CASES):
-            ssim, nmse = (0.9 + number / 1000, 0.01) if lossy else (1.0, 0.0)
-            quality.append({"arm": arm, "case": case} | dict.fromkeys(QUALITY, 0.01) | {"ssim": ssim, "nmse": nmse})
-            ramp = np.indices((16, 16, 4)).sum(axis=0, dtype=np.float32)
-            write_volume(image_file(folder, arm, case), ramp[::-1] if lossy else ramp, np.eye(4))
-            for detector in DETECTORS:
-                found = [("miss", 0.0, 8.0) if lossy and case in LOST else ("hit", 0.9 - number / 100, 8.0)]
-                found += [("false_positive", 0.1, -20.0)] + [("false_positive", 0.5, 40.0)] * (
-                    lossy and case == INVENTED
-                )
-                findings += [finding(arm, case, kind, value, x=x, detector=detector) for kind, value, x in found]
-    recipe = {"description": "Made up.", "overlays": [], "overrides": {}}
-    provenance = {"split": "test", "listed": 30, "unlabelled": 0, "sources": {"phantom": 30}, "data": "0"}
-    provenance |= {"detectors": DETECTORS, "detector": recipe, "arms": [{"name": arm} | recipe for arm in ARMS]}
-    provenance |= {"lesions_outside_crop": 0, "versions": {}}
-    Tables({case: str(n) for n, case in enumerate(CASES)}, findings, quality, provenance).save(folder / "tables")
-    arms = {"same": {"folder": "a"}, ARMS[-1]: {"folder": "b", "baseline": "same"}}
-    content = {"cases": "cases.csv", "output": ".", "replicates": 1000, "paper_arms": False, "arms": arms}
-    (folder / "study.yaml").write_text(yaml.safe_dump(content | settings, sort_keys=False))
+def write_settings(folder, **keys):
+    content = {"cases": "cases.csv", "replicates": 1000, "processes": 1, "paper_arms": False} | keys
+    (folder / "study.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
     return folder / "study.yaml"
+
+
+def study(folder, *options, report=False, **keys):
+    """Run folder/study.yaml, written anew if there are `keys`. Most tests skip the `report`, which takes seconds."""
+    settings = write_settings(folder, **keys) if keys else folder / "study.yaml"
+    skipping = contextlib.nullcontext() if report else mock.patch("mri_bundles.study.report.write.write_report")
+    with skipping, contextlib.redirect_stdout(printed := io.StringIO()):
+        main(["study", str(settings), *options])
+    output = folder / "study_results"
+    results = json.loads((output / "tables/results.json").read_bytes())
+    return SimpleNamespace(
+        output=output,
+        printed=printed.getvalue(),
+        done=re.findall(r"^=== (.*)", printed.getvalue(), re.M),
+        results=results,
+        arms={row["arm"]: row for row in results["arms"]},
+        table=lambda name: read_table(output / "tables" / f"{name}.csv"),
+    )

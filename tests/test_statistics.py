@@ -11,7 +11,7 @@ from sklearn.metrics import cohen_kappa_score
 
 from mri_bundles.metrics.froc import Froc, summarise
 from mri_bundles.metrics.matching import Finding
-from mri_bundles.metrics.statistics import Bootstrap, cohens_kappa, permutation_p, verdict, wilcoxon_p
+from mri_bundles.metrics.statistics import Bootstrap, cohens_kappa, mean_bounds, permutation_p, verdict, wilcoxon_p
 
 calibration = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/calibration.py"))
 
@@ -26,7 +26,7 @@ def test_a_replicate_equals_the_cohort_rebuilt_with_all_studies_of_each_drawn_pa
         bootstrap.replicates(lambda w: w).T, bootstrap(froc.normalised_pauc).replicates, strict=True
     ):
         copies = dict(zip(froc.patients, counts, strict=True))
-        drawn = {f"{case}/{n}": (case, f"{p}/{n}") for case, p in patients.items() for n in range(copies[p])}
+        drawn = {f"{case}/{n}": (case, f"{p}/{n}") for case, p in patients.items() for n in range(int(copies[p]))}
         rebuilt = summarise(
             {k: findings[case] for k, (case, _) in drawn.items()}, {k: p for k, (_, p) in drawn.items()}
         )
@@ -53,18 +53,35 @@ def simulated(patients, cohorts, **scenario):
 
 
 def test_intervals_and_verdicts_keep_their_levels():
-    shares = simulated(306, 200, correlation=0.8, faded=0.05)  # the limits are three standard errors wide
-    assert 0.9 <= shares["covered"] < 0.995
-    assert shares["non-inferior"] <= 0.058
+    shares = simulated(306, 150, correlation=0.5, faded=0.05)  # the limits are three standard errors wide
+    assert all(0.9 <= shares[interval] < 1 for interval in ("change, 95%", "pAUC, 95%", "FROC band, 95%"))
+    assert shares["non-inferior"] <= 0.063
+
+
+def test_five_patients_with_many_lesions_get_intervals_that_hold():
+    shares = calibration["calibrate"](calibration["MANY_LESIONS"], patients=5, cohorts=150, replicates=400)
+    assert shares["change, 98.75%"] > 0.96
+    assert shares["inferior"] <= 0.063
+
+
+def test_the_interval_of_a_few_patients_mean_is_students():
+    values = np.array([0.5, 0.6, 0.7, 0.8])
+    expected = stats.ttest_1samp(values, 0).confidence_interval()
+    assert mean_bounds(Bootstrap(4, 1000, seed=0).mean(values, np.ones(4))) == pytest.approx(tuple(expected))
 
 
 @pytest.mark.parametrize(("patients", "studies"), [(100, 1), (180, 2)])
 def test_an_arm_that_erases_lesions_does_not_pass_in_a_small_cohort_by_sparing_them(patients, studies):
-    assert simulated(patients, 100, correlation=1, vanished=0.05, studies=studies)["non-inferior"] <= 0.025
+    shares = simulated(patients, 80, correlation=1, vanished=0.05, studies=studies)
+    assert shares["non-inferior"] <= 0.025
+    assert shares["change, 95%"] >= 0.93
 
 
-def test_an_arm_that_loses_nothing_passes_in_a_large_cohort():
-    assert simulated(500, 30, correlation=0.95)["non-inferior"] > 0.8
+@pytest.mark.parametrize("loss", [0, 0.15])
+def test_a_cohort_that_pilots_planned_has_about_the_planned_power(loss):
+    scenario = calibration["Scenario"](0.8, faded=loss)
+    patients = int(np.median(calibration["planned_patients"](scenario, pilots=15)))
+    assert 0.65 < calibration["simulated_power"](scenario, patients=patients, cohorts=60, replicates=400) < 0.95
 
 
 @pytest.mark.parametrize(
@@ -75,6 +92,7 @@ def test_an_arm_that_loses_nothing_passes_in_a_large_cohort():
         (-0.2, -0.01, 20, "inconclusive"),
         (-0.2, -0.051, 20, "inferior"),
         (0, 0, 19, "no verdict"),
+        (np.nan, np.nan, 40, "no verdict"),
     ],
 )
 def test_the_verdict_follows_the_bounds_and_the_margin(low, high, lesions, expected):

@@ -5,6 +5,8 @@ import pytest
 
 from mri_bundles.errors import InputError
 from mri_bundles.study.settings import read_study
+from mri_bundles.study.steps.jobs import job_of
+from runs import RECON
 
 
 def read(folder, text):
@@ -15,12 +17,11 @@ def read(folder, text):
 def test_one_line_declares_the_papers_study_with_paths_beside_the_file(tmp_path):
     study = read(tmp_path, "")
     assert (study.cases, study.output) == (tmp_path / "lists/cases.csv", tmp_path / "study_results")
-    trained = {arm.name: arm.model.train for arm in study.arms}
-    assert trained == {"R1": False, "R4 naive": False, "R4 U-Net": True, "R8 naive": False, "R8 U-Net": True}
-    assert (study.detector.train, study.reader_arm, study.analysis.margin) == (True, "R4 U-Net", 0.05)
+    assert [arm.name for arm in study.arms] == ["R1", "R4 naive", "R4 U-Net", "R8 naive", "R8 U-Net"]
+    assert (study.reader_arm, study.analysis.margin) == ("R4 U-Net", 0.05)
 
 
-def test_an_arm_joins_with_one_line_and_given_weights_are_not_trained(tmp_path):
+def test_an_arm_joins_with_one_line_and_only_arms_without_weights_are_trained(tmp_path):
     (tmp_path / "mine.json").write_text("{}")
     study = read(
         tmp_path,
@@ -35,23 +36,25 @@ arms:
 """,
     )
     arms = {arm.name: arm for arm in study.arms}
-    assert [name for name, arm in arms.items() if arm.model.train] == ["R8 U-Net", "R6"]
-    assert (arms["R4 U-Net"].model.checkpoint, arms["R4 U-Net"].baseline) == (tmp_path / "r4.pt", "R4 naive")
+    jobs = {name: job_of(name, RECON, arms[name].model, 0) for name in arms.keys() - {"R1", "vendor"}}
+    assert {name for name, job in jobs.items() if job.awaits_training} == {"R8 U-Net", "R6"}
+    assert (jobs["R4 U-Net"].checkpoint, arms["R4 U-Net"].baseline) == (tmp_path / "r4.pt", "R4 naive")
     assert arms["vendor"].folder == tmp_path / "vendor"
-    assert arms["R6"].model.overlays == ("quick", str(tmp_path / "mine.json"))
-    assert (arms["R6"].model.overrides, study.detector.overrides) == ({"epochs": 5, "acceleration": 6}, {"epochs": 3})
+    assert jobs["R6"].overlays == ("quick", str(tmp_path / "mine.json"))
+    assert arms["R6"].model.overrides == {"epochs": 5, "acceleration": 6}
+    assert study.detector.model.overrides == {"epochs": 3}
 
 
 def test_the_examples_in_the_docs_are_studies(tmp_path):
-    examples = re.findall(
-        r"```yaml\ncases: .*?\n(.*?)```", (Path(__file__).parents[1] / "docs/study.md").read_text(), re.S
-    )
-    assert "vendor" in [arm.name for example in examples for arm in read(tmp_path, example).arms]
+    pages = "".join(page.read_text() for page in (Path(__file__).parents[1] / "docs").glob("*.md"))
+    examples = re.findall(r"```yaml\n(?:#.*?\n)?cases: .*?\n(.*?)```", pages, re.S)
+    assert {"vendor", "BART"} < {arm.name for example in examples for arm in read(tmp_path, example).arms}
 
 
 def test_numbers_are_read_as_people_write_them(tmp_path):
     study = read(tmp_path, "replicates: 1e4\noverrides: {learning_rate: 1e-4}")
-    assert (range(study.analysis.replicates).stop, study.detector.overrides) == (10_000, {"learning_rate": 0.0001})
+    assert range(study.analysis.replicates).stop == 10_000
+    assert study.detector.model.overrides == {"learning_rate": 0.0001}
 
 
 def test_one_of_the_papers_arms_can_stand_alone(tmp_path):
@@ -75,13 +78,13 @@ def test_one_of_the_papers_arms_can_stand_alone(tmp_path):
         ("arms: {a: {folder: x, acceleration: 4}}", "`acceleration` would do nothing"),
         ("arms: {a: {folder: x, baseline: R4 naiv}}", 'Did you mean "R4 naive"'),
         ("arms: {R4 U-Net: {checkpoint: x, train: true}}", "never overwritten"),
-        ("arms: {R4 U-Net: {train: false}}", "needs weights"),
-        ("arms: {R4 naive: {checkpoint: x}}", "has no weights"),
-        ("detector: {checkpoint: model.pt}", "must hold"),
+        ("detector: {checkpoint: model.pt, folds: true}", "must hold"),
         ("overrides: {output_dir: x}", "sets `output_dir` itself"),
-        ("split: all", "would score the cases that are trained on"),
+        ("arms: {a: {command: [x, '{input}', '{output}']}}", "needs the `acceleration`"),
+        ("arms: {a: {command: [x, '{input}'], acceleration: 4}}", 'must hold "{output}"'),
+        ("detector: {command: python find.py}", "must be a list of arguments"),
+        ("detector: {heatmaps: maps}", 'must hold "{arm}"'),
         ("detector: true", "or false"),
-        ("detector: false\nsplit: all", "would score the cases that are trained on"),
         ("paper_arms: false", "no arm to compare"),
         ("fp_range: [2, 1]", "must rise"),
     ],

@@ -112,7 +112,7 @@ def load_tables(output: Path) -> Tables:
 
 def read_frame(path: Path, name: str) -> pd.DataFrame:
     """The saved table `name`, with its numbers as numbers. A table that is not there is empty."""
-    frame = table(name, read_table(path) if path.is_file() else []).fillna("")
+    frame = table(name, read_table(path) if path.is_file() else []).astype(object).fillna("")
     for column in [] if name == "cases" else frame.columns.difference(_NAMES):
         frame[column] = pd.to_numeric(frame[column].replace("nan", ""))
     return frame

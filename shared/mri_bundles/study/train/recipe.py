@@ -21,12 +21,12 @@ PARTS = (
     *("augmentation", "loss", "optimizer", "scheduler"),
 )
 # Of the user's overlays and overrides, all keys count but these. A longer patience continues the same training.
-_NOT_DECIDING = INCIDENTAL | {"patience", "precision", "micro_batch_size", "candidate_rule", "hit_rule", "fp_range"}
+NOT_DECIDING = INCIDENTAL | {"patience", "precision", "micro_batch_size", "candidate_rule", "hit_rule", "fp_range"}
 
 
 def recipe_of(job: Job) -> dict[str, Any]:
     config = job.settings("train")
-    keys = {*SETTINGS, *PARTS, *(names_in(key)[0] for key in job.own_settings())} - _NOT_DECIDING
+    keys = {*SETTINGS, *PARTS, *(names_in(key)[0] for key in job.own_settings())} - NOT_DECIDING
     recipe = {key: _essentials(resolved(config, key)) for key in sorted(keys) if config.get(key) is not None}
     return recipe | {"bundle": job.bundle, "own_code": job.code("train")}
 
