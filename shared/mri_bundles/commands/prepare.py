@@ -5,8 +5,10 @@ import shlex
 from collections import Counter
 from pathlib import Path
 
-from mri_bundles.io.formats import is_raw
-from mri_bundles.locations import BUNDLES_ROOT
+from mri_bundles.io.cases import Case
+from mri_bundles.prepare.case_list import prepare
+from mri_bundles.prepare.found import Skipped
+from mri_bundles.wording import counted
 
 _MOST_PROBLEMS_SHOWN = 20
 
@@ -30,8 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from mri_bundles.prepare.case_list import prepare
-
     cases, skipped = prepare(
         options.folder,
         options.output,
@@ -41,28 +41,31 @@ def run(options: argparse.Namespace) -> None:
         seed=options.seed,
         overwrite=options.overwrite,
     )
-    raw = is_raw(cases[0].image)
-    labelled = sum(bool(case.label) for case in cases)
+    _print_counts(options.output / "cases.csv", cases)
+    _print_skipped(options.output / "skipped.csv", skipped)
+    listing = shlex.quote(str(options.output / "cases.csv"))
+    print(f"Next, to see how small a lesion survives acceleration:\n  mri-bundles probe {listing}")
+    print("To train or to detect lesions, name the list under `cases:` in a study.yaml, or give it as --dataset_dir.")
+
+
+def _print_counts(listing: Path, cases: list[Case]) -> None:
     patients = Counter({case.patient: case.split for case in cases}.values())
+    labelled = sum(bool(case.label) for case in cases)
     print(
-        f"{options.output / 'cases.csv'}: {len(cases)} case(s) of {patients.total()} patient(s), "
-        f"{patients['train']} for training and {patients['test']} for testing"
-        + ("" if raw and not labelled else f"; {labelled} case(s) have a label")
+        f"{listing}: {counted(len(cases), 'case')} of {counted(patients.total(), 'patient')}, "
+        f"{patients['train']} for training and {patients['test']} for testing; {counted(labelled, 'lesion mask')}"
     )
+    if 0 < labelled < len(cases):
+        print("A case without a mask counts as unknown. If those are free of lesions, add --unlabelled negative.")
+    if patients.total() < 3:
+        print("Training needs three patients or more. Scans with the same patient ID count as one patient's.")
+
+
+def _print_skipped(table: Path, skipped: list[Skipped]) -> None:
     problems = list(dict.fromkeys(f"{row.case}: {row.reason}" for row in skipped if row.case))
     routine = Counter(row.reason.partition(":")[0] for row in skipped if not row.case)
-    print(f"{options.output / 'skipped.csv'}: {len(skipped)} row(s)")
+    print(f"{table}: {counted(len(skipped), 'row')}")
     for reason, count in routine.most_common():
         print(f"  {count} × {reason}")
     if problems:
         print(f"Left out ({len(problems)}):", *problems[:_MOST_PROBLEMS_SHOWN], sep="\n  ")
-    if 0 < labelled < len(cases):
-        print("A case without a label counts as unknown. If those are free of lesions, add --unlabelled negative.")
-    if patients.total() < 3:
-        print("Training needs three patients or more. Scans with one DICOM patient ID count as one patient's.")
-    else:
-        print("To compare accelerations, name this cases.csv under `cases:` in a study.yaml for `mri-bundles study`.")
-    bundle = BUNDLES_ROOT / ("multinet_brain" if raw else "prostate_dlrecon")
-    config = bundle / "configs" / ("inference.json" if patients.total() < 3 else "train.json")
-    paths = {"bundle_root": bundle, "config_file": config, "dataset_dir": options.output.resolve()}
-    print("Next:\n  python -m monai.bundle run", *(f"--{key} {shlex.quote(str(path))}" for key, path in paths.items()))

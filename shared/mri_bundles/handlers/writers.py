@@ -99,7 +99,7 @@ class SaveDicom(Writer):
         self.description, self.suffix = description, "" if description else ".dcm"
         super().__init__(output_dir=output_dir, cases=cases)
         if other := next((case.image for case in cases if not is_dicom(case.image)), None):
-            raise InputError(f"{other} is not DICOM, so a result has no study to join. Drop --write_dicom for it.")
+            raise InputError(f"{other} is not DICOM, and a DICOM result needs its header. Leave out --write_dicom.")
 
     def write(self, case: Sample, path: Path) -> None:
         from mri_bundles.io.dicom.write import write_derived_series, write_lesion_segmentation  # slow to import

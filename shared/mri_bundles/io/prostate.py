@@ -54,7 +54,7 @@ def read_onto_scan(path: Path, scan: Volume) -> np.ndarray:
     """Another image of the same patient, such as a vendor's reconstruction, on the grid of the axial `scan`."""
     image = without_padding(to_axial(stored := read_volume(path)))
     if lie_apart(image, scan):
-        raise InputError(f"{path} misses its scan in world coordinates. Save it with the scan's geometry.")
+        raise InputError(f"{path} does not overlap its scan in world coordinates. Save it with the scan's geometry.")
     check_geometry(path, stored, scan)
     on_scan = resample(image, scan.array.shape, scan.affine, nearest=False)
     shown = holds(image, _central_points(scan)).mean((0, 1))

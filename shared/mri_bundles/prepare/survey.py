@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mri_bundles.errors import InputError
+from mri_bundles.wording import counted
 from mri_bundles.io.dicom.series import find_series
 from mri_bundles.io.formats import VOLUME_SUFFIXES, has_suffix, scan_name
 from mri_bundles.io.patients import identity_in_file, neutral_names, patient_in_file
@@ -24,7 +25,7 @@ def find_scans(root: Path, files: Sequence[Path]) -> Iterator[Scan | Skipped]:
     series = find_series(sorted(others))
     strays = others.difference(*(one.files for one in series))
     for folder, count in Counter(path.parent for path in sorted(strays)).items():
-        yield Skipped(folder, f"not an image: {count} file(s)")
+        yield Skipped(folder, f"not an image: {counted(count, 'file')}")
     found = [*dicom_scans(root, series), *file_scans(root, volumes)]
     images = [scan for scan in found if isinstance(scan, Scan)]
     if len(raw) > len(images):

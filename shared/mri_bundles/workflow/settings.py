@@ -1,5 +1,6 @@
 """The top-level keys that users set, and the values that each can take."""
 
+import math
 import re
 from typing import Any
 
@@ -7,6 +8,7 @@ from jsonschema import Draft202012Validator
 
 from mri_bundles.errors import InputError
 from mri_bundles.kspace.masks import MASK_PATTERNS
+from mri_bundles.workflow.configs import everything_in
 from mri_bundles.workflow.contract import TAKES, WEIGHTS
 
 Rule = dict[str, Any]
@@ -99,6 +101,7 @@ def checked(key: str, value: Any, default: Any) -> Any:
     if rule is None:
         return value
     value = _as_meant(key, value)
-    if not Draft202012Validator(rule).is_valid(value):
+    finite = all(math.isfinite(part) for part in everything_in(value) if isinstance(part, float))
+    if not (finite and Draft202012Validator(rule).is_valid(value)):
         raise InputError(f"{key} is {value!r}, but must be {rule['description']}.")
     return value

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mri_bundles.errors import InputError
+from mri_bundles.wording import counted
 from mri_bundles.io.cases.case import Case
 
 FOLDS = 5
@@ -45,7 +46,8 @@ def select(cases: Sequence[Case], split: str, fold: int) -> list[Case]:
         patients = len({case.patient for case in cases})
         folds = sorted({case.fold for case in cases if case.fold is not None})
         raise InputError(
-            f'No case is in the split "{split}" at fold {fold}: there are {patients} patient(s), in folds {folds}. '
+            f'No case is in the split "{split}" at fold {fold}: the list has {counted(patients, "patient")}, '
+            f"in folds {folds}. "
             "Training needs three patients or more, with `patient`, `split` and `fold` set in cases.csv or left to "
             "the seed. To score every case, use `--split all`."
         )

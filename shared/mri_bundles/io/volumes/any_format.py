@@ -78,7 +78,7 @@ def read_label(path: Path, image: Volume) -> np.ndarray:
         return on_image
     if _misses(mask, image, on_image):
         raise InputError(
-            f"{path} misses its image in world coordinates. Check that it belongs to this scan "
+            f"{path} does not overlap its image in world coordinates. Check that it belongs to this scan "
             "and was saved with the scan's origin and orientation."
         )
     check_geometry(path, label, image)
