@@ -1,6 +1,7 @@
 """A user's network: one class and one overlay."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -10,14 +11,16 @@ import pytest
 import torch
 import yaml
 
+from mri_bundles.cli import main
 from mri_bundles.errors import InputError
 from mri_bundles.io.cases import read_cases
+from mri_bundles.io.tables import read_table
 from mri_bundles.io.volumes import read_volume
 from mri_bundles.networks.checkpoint import read_weights
 from mri_bundles.pack import pack
 from mri_bundles.workflow.launch import inspect_model, user_code
 from mri_bundles.workflow.own_code import code_digest
-from runs import BRAIN, BRIEF, DETECT, RECON, run
+from runs import BRAIN, BRIEF, DETECT, RECON, run, run_elsewhere
 
 NETWORKS = """
 import torch
@@ -188,6 +191,26 @@ def test_weights_load_only_into_their_own_network_and_are_packed_with_it(phantom
     card = (folder / "docs/README.md").read_text()
     assert "my_networks.Plain" in card
     assert "Multinet" not in card
+
+
+def test_one_class_and_one_overlay_are_trained_studied_packed_and_run_elsewhere(phantoms, tmp_path):
+    mine, weights = overlay(tmp_path / "mine", "Plain"), tmp_path / "w.pt"
+    run(BRAIN, f"train {mine}", phantoms[BRAIN], tmp_path / "t", checkpoint=weights, **BRIEF)
+    scores = run(BRAIN, f"train evaluate {mine}", phantoms[BRAIN], tmp_path / "e", checkpoint=weights, save_images=True)
+
+    arms = {"mine": {"overlays": [str(mine)], "checkpoint": "w.pt"}}
+    study = {"cases": str(phantoms[BRAIN]), "paper_arms": False, "replicates": 1000, "arms": arms}
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    main(["study", str(tmp_path / "study.yaml")])
+    studied = next(row for row in read_table(tmp_path / "study_results/tables/arms.csv") if row["arm"] == "mine")
+    assert float(studied["nmse"]) == pytest.approx(scores["nmse"], rel=1e-4)
+
+    package = pack(BRAIN, tmp_path / "zoo", checkpoint=str(weights), overlays=[str(mine)])
+    shutil.rmtree(mine.parent)
+    (scored,) = (tmp_path / "e/images").glob("*.h5")
+    run_elsewhere({package: {"dataset_dir": phantoms[BRAIN] / scored.name, "output_dir": "theirs"}}, tmp_path)
+    with h5py.File(scored) as ours, h5py.File(tmp_path / "theirs" / scored.name) as theirs:
+        np.testing.assert_array_equal(ours["reconstruction"], theirs["reconstruction"])
 
 
 def test_two_folders_may_hold_modules_of_one_name(phantoms, tmp_path):

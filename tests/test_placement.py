@@ -43,7 +43,7 @@ STRAIGHT_CUT = np.column_stack([grid(np.eye(3))[:, :3], (grid() @ CUT)[:, 3]])
 )
 def test_a_mask_that_lost_its_geometry_is_refused(tmp_path, mask, affine):
     nibabel.save(nibabel.Nifti1Image(mask, affine), tmp_path / "mask.nii")
-    with pytest.raises(InputError, match=r"does not line up|misses"):
+    with pytest.raises(InputError, match=r"does not line up|does not overlap"):
         read_label(tmp_path / "mask.nii", SCAN)
 
 

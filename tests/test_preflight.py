@@ -37,6 +37,7 @@ from runs import BRAIN, BUNDLES, DETECT, RECON, command, run, shell
         ("inference evaluate", {}, "goes on train.json"),
         ("train evaluate", {"reconstructions": "scans"}, "in DLRecon naive"),
         ("train", {"crop": [8, 8, 4]}, "from .16, 16, 1."),
+        ("train", {"learning_rate": float("nan")}, "must be a number above 0"),
         ("train", {"cache_dir": __file__}, "is a file"),
         ("train naive", {}, "nothing to train"),
         ("inference", {"checkpoint": "absent.pt"}, "no weights at absent.pt"),

@@ -286,7 +286,7 @@ def test_each_bad_case_is_left_out_with_its_reason(root, run, tmp_path):
     put(tmp_path / "labels", "good.nii", "twice.nii", "twice.mha", "nobody.nii", array=lesion())
     write_volume(tmp_path / "labels/far.nii", lesion(), np.eye(4))
     cases, problems = run(labels=tmp_path / "labels")
-    causes = {"far": "misses", "copy": "copy of good", "blank": "mask", "side": "not axial", "cut": "damaged"}
+    causes = {"far": "does not overlap", "copy": "copy of good", "blank": "mask", "side": "not axial", "cut": "damaged"}
     causes |= {"gap": "missing", "twice": "could be its label", "tiny": "has only", "zscored": "negative"}
     assert list(cases) == ["good"] and set(problems) == set(causes)
     assert all(cause in problems[case] for case, cause in causes.items())
@@ -312,4 +312,4 @@ def test_the_command_ends_with_the_next_one_or_with_the_cause(root, tmp_path, ca
     put(root, "a.nii", "b.nii", "c.nii")
     main(command)
     words = shlex.split(capsys.readouterr().out.splitlines()[-1])
-    assert words[-2:] == ["--dataset_dir", str(tmp_path / "my list")] and words[-3].endswith("train.json")
+    assert words == ["mri-bundles", "probe", str(tmp_path / "my list/cases.csv")]

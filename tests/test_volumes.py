@@ -171,9 +171,9 @@ def test_a_cropped_label_with_any_values_lands_by_geometry(tmp_path):
 @pytest.mark.parametrize(
     ("mask", "shift", "cause"),
     [
-        (lesion(), 500, "misses"),
-        (lesion() * 0, 500, "misses"),
-        (lesion() + lesion(at=(19, 2, 1)), 6, "misses"),
+        (lesion(), 500, "does not overlap"),
+        (lesion() * 0, 500, "does not overlap"),
+        (lesion() + lesion(at=(19, 2, 1)), 6, "does not overlap"),
         (lesion() * 0.3, 0, "fractions"),
         (SCAN.array, 0, "a scan and not a mask"),
     ],

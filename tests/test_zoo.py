@@ -3,10 +3,7 @@
 import hashlib
 import importlib.metadata
 import json
-import os
-import re
 import shutil
-import sys
 
 import monai.bundle
 import numpy as np
@@ -15,7 +12,6 @@ import pydicom
 import pytest
 import torch
 import yaml
-from packaging.requirements import Requirement
 
 from mri_bundles.cli import main
 from mri_bundles.errors import InputError
@@ -24,7 +20,7 @@ from mri_bundles.locations import bundle_folder
 from mri_bundles.networks.checkpoint import read_weights
 from mri_bundles.pack import pack
 from mri_bundles.workflow.launch import effective_config
-from runs import BRAIN, BUNDLES, DETECT, RECON, run, shell
+from runs import BRAIN, BUNDLES, DETECT, RECON, run, run_elsewhere
 
 
 @pytest.fixture(scope="module")
@@ -85,18 +81,6 @@ def test_loaded_and_exported_networks_equal_the_trained_one(bundle, shape, packe
     np.testing.assert_allclose(session.run(None, {session.get_inputs()[0].name: batch.numpy()})[0], expected, atol=1e-3)
 
 
-def link_packages(names, folder):
-    """Fill `folder` as pip would for these packages alone, with links to the installed ones."""
-    for name in names:
-        package = importlib.metadata.distribution(name)
-        parts = {file.parts[0] for file in package.files} - {"..", "__pycache__"}
-        if new := [part for part in parts if not (folder / part).exists()]:
-            for part in new:
-                (folder / part).symlink_to(package.locate_file(part))
-            needs = map(Requirement, package.requires or [])
-            link_packages([need.name for need in needs if not need.marker or need.marker.evaluate()], folder)
-
-
 def result_in(folder):
     (path,) = folder.glob("*.nii.gz")
     return read_volume(path).array
@@ -104,20 +88,14 @@ def result_in(folder):
 
 def test_all_zips_run_in_one_process_with_only_their_cards_packages(packed, phantoms, weights, tmp_path):
     main(["simulate", "prostate", "--output", str(tmp_path / "dicom"), "--patients", "1", "--format", "dicom"])
-    script = "import importlib.util, runpy, sys\nassert not importlib.util.find_spec('mri_bundles')\n"
+    runs = {}
     for bundle in BUNDLES:
         shutil.unpack_archive(packed / f"{bundle}.zip", tmp_path / "else where")
         scan = phantoms[BRAIN] / "brain000.h5" if bundle == BRAIN else tmp_path / "dicom"
         options = {} if bundle == BRAIN else {"write_dicom": True}
         run(bundle, "inference quick", scan, tmp_path / "checkout" / bundle, checkpoint=weights[bundle], **options)
-        options |= {"config_file": f"else where/{bundle}/configs/inference.json", "dataset_dir": scan}
-        arguments = ["run", f"--output_dir=zoo/{bundle}", *(f"--{key}={value}" for key, value in options.items())]
-        script += f"sys.argv[1:] = {arguments}; runpy.run_module('monai.bundle', run_name='__main__')\n"
-    cards = [(tmp_path / "else where" / bundle / "docs/README.md").read_text() for bundle in BUNDLES]
-    (site := tmp_path / "site").mkdir()
-    link_packages(set.intersection(*(set(re.findall(r"(\S+)==", card)) for card in cards)), site)
-    result = shell([sys.executable, "-S", "-c", script], env=os.environ | {"PYTHONPATH": str(site)}, cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
+        runs[tmp_path / "else where" / bundle] = options | {"dataset_dir": scan, "output_dir": f"zoo/{bundle}"}
+    run_elsewhere(runs, tmp_path)
     for bundle in BUNDLES:
         theirs, ours = (tmp_path / place / bundle for place in ("zoo", "checkout"))
         np.testing.assert_array_equal(result_in(theirs), result_in(ours))

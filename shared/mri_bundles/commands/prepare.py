@@ -44,8 +44,8 @@ def run(options: argparse.Namespace) -> None:
     _print_counts(options.output / "cases.csv", cases)
     _print_skipped(options.output / "skipped.csv", skipped)
     listing = shlex.quote(str(options.output / "cases.csv"))
-    print(f"Next, to see how small a lesion survives acceleration:\n  mri-bundles probe {listing}")
     print("To train or to detect lesions, name the list under `cases:` in a study.yaml, or give it as --dataset_dir.")
+    print(f"Next, to see how small a lesion survives acceleration:\n  mri-bundles probe {listing}")
 
 
 def _print_counts(listing: Path, cases: list[Case]) -> None:

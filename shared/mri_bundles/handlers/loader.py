@@ -26,6 +26,6 @@ class CheckpointLoader:
             problem = f"{len(known)} of the {len(scans)} cases were used to train or validate these weights"
             if self.split == "test":
                 raise InputError(
-                    f'{problem}, such as "{known[0]}", so they cannot test them. Give the case list that was used for training.'
+                    f'{problem}, such as "{known[0]}", so they are not a fair test. Give the training\'s case list.'
                 )
             say(f"note: {problem}, so the scores are optimistic")

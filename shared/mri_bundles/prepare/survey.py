@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from mri_bundles.errors import InputError
-from mri_bundles.wording import counted
 from mri_bundles.io.dicom.series import find_series
 from mri_bundles.io.formats import VOLUME_SUFFIXES, has_suffix, scan_name
 from mri_bundles.io.patients import identity_in_file, neutral_names, patient_in_file
@@ -15,6 +14,7 @@ from mri_bundles.io.scan_files import raw_among, scan_files
 from mri_bundles.prepare.dicom_scans import dicom_scans
 from mri_bundles.prepare.file_scans import file_scans
 from mri_bundles.prepare.found import Scan, Skipped
+from mri_bundles.wording import counted
 
 
 def find_scans(root: Path, files: Sequence[Path]) -> Iterator[Scan | Skipped]:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mri_bundles.errors import InputError
-from mri_bundles.wording import counted
 from mri_bundles.io.cases.case import Case
+from mri_bundles.wording import counted
 
 FOLDS = 5
 
