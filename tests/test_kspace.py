@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mri_bundles.kspace.coils import SmoothFields, compress_coils, estimate_sensitivities, root_sum_of_squares
-from mri_bundles.kspace.consistency import Encoding, toward_measured
-from mri_bundles.kspace.fourier import fftc, ifftc, keep_measured, measured_lines, zero_filled
+from mri_bundles.kspace.fourier import fftc, ifftc, keep_measured, lines_of, measured_lines, zero_filled
 from mri_bundles.kspace.masks import BRAIN_PATTERNS, brain_mask, prostate_mask
+from mri_bundles.kspace.posterior import Measurement
+from mri_bundles.kspace.virtual_coils import virtual_coils, white_lines
 from mri_bundles.simulate.brain import head_phantom
 from mri_bundles.simulate.coils import coil_arrays
 
@@ -36,6 +37,7 @@ def test_the_short_cut_to_zero_filled_images_equals_the_plain_way(height, width,
     kspace, mask = noise(3, height, width), some_mask(1, width).flatten()
     ours = zero_filled(kspace[..., mask], mask.nonzero()[:, 0], width, range(top, height - 1))
     torch.testing.assert_close(ours, ifftc(kspace * mask)[:, top:-1])
+    torch.testing.assert_close(lines_of(ifftc(kspace), mask.nonzero()[:, 0]), kspace[..., mask])
 
 
 @given(sizes, sizes, st.booleans())
@@ -50,12 +52,17 @@ def test_a_mask_is_recovered_from_its_zero_filled_images():
 
 
 @given(sizes, sizes, st.booleans())
-def test_encoding_and_its_adjoint_agree(height, width, whole_lines):
-    mask = some_mask(1 if whole_lines else height, width)
-    encoding, image = Encoding(noise(1, 3, height, width), mask), noise(1, 1, height, width, seed=1)
-    coils = keep_measured(noise(1, 3, height, width, seed=2), mask)
-    forward, backward = (encoding(image).conj() * coils).sum(), (image.conj() * encoding.adjoint(coils)).sum()
-    torch.testing.assert_close(forward, backward, atol=1e-3, rtol=1e-4)
+def test_the_normal_operator_and_its_gradient_equal_the_plain_ones(height, width, whole_lines):
+    mask, sensitivities = some_mask(1 if whole_lines else height, width), noise(1, 2, 3, height, width)
+    images = noise(1, 2, height, width, seed=1).requires_grad_()
+    measured = keep_measured(noise(1, 3, height, width, seed=2), mask)
+    residual = measured - ifftc(fftc((sensitivities * images[:, :, None]).sum(1)) * mask)
+    pulls = (
+        Measurement(measured, mask, sensitivities).fit_of(images).pull,
+        (sensitivities.conj() * residual[:, None]).sum(2),
+    )
+    ours, plain = ((pull, torch.autograd.grad(pull.abs().sum(), images)) for pull in pulls)
+    torch.testing.assert_close(ours, plain, atol=1e-3, rtol=0)
 
 
 def test_the_smooth_fields_two_directions_are_adjoint():
@@ -69,13 +76,40 @@ def test_the_smooth_fields_two_directions_are_adjoint():
 
 @pytest.mark.parametrize("rows", [1, 6])
 def test_conjugate_gradients_reach_the_direct_solution(rows):
-    encoding, prior = Encoding(noise(1, 3, 6, 7), some_mask(rows, 7)), noise(1, 1, 6, 7, seed=1)
-    measured = encoding(noise(1, 1, 6, 7, seed=2))
-    matrix = encoding(torch.eye(42, dtype=torch.complex64).view(42, 1, 6, 7)).flatten(1).T
-    direct = torch.linalg.solve(matrix.mH @ matrix + torch.eye(42), matrix.mH @ measured.flatten() + prior.flatten())
-    image, residual = toward_measured(prior, measured, encoding, torch.tensor(1.0), 20)
-    torch.testing.assert_close(image.flatten(), direct, atol=2e-3, rtol=0)
-    torch.testing.assert_close(residual, measured - encoding(image), atol=1e-4, rtol=0)
+    mask, sensitivities, prior = some_mask(rows, 7), noise(1, 2, 3, 6, 7), noise(1, 2, 6, 7, seed=1)
+    measured, variance = keep_measured(noise(1, 3, 6, 7, seed=2), mask), noise(1, 2, 6, 7, seed=3).abs() + 0.1
+    basis = torch.eye(84, dtype=torch.complex64).view(84, 2, 1, 6, 7)
+    matrix, trust = keep_measured((sensitivities * basis).sum(1), mask).flatten(1).T, 1 / variance.flatten()
+    direct = torch.linalg.solve(
+        matrix.mH @ matrix + trust.diag(), matrix.mH @ measured.flatten() + trust * prior.flatten()
+    )
+    measurement = Measurement(measured, mask, sensitivities)
+    fit = measurement.improve(measurement.fit_of(prior), prior, variance, 25)
+    torch.testing.assert_close(fit.images.flatten(), direct, atol=2e-3, rtol=0)
+    torch.testing.assert_close(fit.pull, measurement.fit_of(fit.images).pull, atol=1e-4, rtol=0)
+
+
+def test_calibrated_sensitivities_point_along_the_true_ones_and_their_phase_has_no_vortex():
+    random = np.random.default_rng(0)
+    head = head_phantom(96, 1, random)
+    true, mask = coil_arrays(1, 6, head, random)[0], ((torch.arange(96) - 48).abs() < 12)[None]
+    white = white_lines(keep_measured(true * head + 1e-3 * noise(6, 96, 96), mask), mask)
+    virtual = virtual_coils(white, range(96), mask)
+    first, inside = virtual.sensitivities[0], head[0] > 0.2
+    found = torch.tensordot(virtual.to_coils[0], first, 1)
+    assert ((found.conj() * true).sum(0).abs() / found.norm(dim=0) / true.norm(dim=0))[inside].mean() > 0.999
+    assert first.norm(dim=0)[inside].min() > 0.95  # interpolation across a vortex would cancel
+
+
+@pytest.mark.parametrize("scene", ["head", "no air", "rows of zeros"])
+def test_the_noise_is_measured_from_the_scan_itself(scene):
+    random = np.random.default_rng(0)
+    head = head_phantom(96, 1, random) if scene != "no air" else noise(1, 96, 96, seed=1)
+    images = coil_arrays(1, 8, head.abs(), random)[0] * head + 0.01 * noise(8, 96, 96)
+    images = torch.nn.functional.pad(images, [0, 0, 48, 48]) if scene == "rows of zeros" else images
+    mask = (((torch.arange(96) - 48).abs() < 12) | (torch.arange(96) % 4 == 0))[None]
+    found = white_lines(keep_measured(images, mask), mask).noise_power.max() / (8 * 0.01**2)
+    assert 0.8 < found < (3 if scene == "no air" else 1.25)
 
 
 def test_sensitivities_from_the_central_lines_point_along_the_true_ones():

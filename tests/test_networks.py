@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from mri_bundles import networks
 from mri_bundles.kspace.fourier import keep_measured
+from mri_bundles.networks.calibrated import CalibratedNet
 from mri_bundles.networks.kernels import layers
 from mri_bundles.networks.kernels.winograd import WIDE, Winograd2d, Winograd3d
 
@@ -20,8 +21,8 @@ def count(network):
 
 
 def consistent():
-    network = networks.ConsistentNet(rounds=2, widths=(8, 8), gradient_steps=2, leak=0.2).eval()
-    for corrector in (*network.rounds, network.image_unet):
+    network = CalibratedNet(rounds=2, widths=(8, 8), gradient_steps=2, leak=0.2).eval()
+    for corrector in (*network.rounds, network.review):
         nn.init.normal_(corrector.leave.weight, std=0.3)
     return network
 
@@ -107,25 +108,21 @@ def test_scaling_the_input_scales_the_output_and_nothing_else(scale):
     mask = (torch.rand(1, 1, 1, 40) < 0.3) | ((torch.arange(40) - 20).abs() < 3)
     images = keep_measured(torch.randn(1, 3, 36, 40, dtype=torch.complex64) + 3, mask)
     model, multinet = consistent(), networks.Multinet(coils=3, channels=4)
-    for network in (lambda given: model(given, mask), lambda given: multinet(given.abs())):
+    for network in (lambda given: model(given, mask)["pred"], lambda given: multinet(given.abs())):
         torch.testing.assert_close(network(images * scale) / scale, network(images), atol=2e-3, rtol=0)
 
 
 @pytest.mark.parametrize(("coils", "rows"), [(1, 1), (5, 1), (3, 33)])
-def test_the_coil_stage_keeps_what_was_measured(coils, rows):
+def test_the_consistent_model_keeps_what_was_measured(coils, rows):
     images = torch.randn(1, coils, 33, 27, dtype=torch.complex64)
-    everything = torch.ones(1, 1, rows, 27, dtype=torch.bool)
-    torch.testing.assert_close(consistent().coil_stage(images, everything)[0], images, atol=1e-4, rtol=0)
     mask = (torch.rand(1, 1, rows, 27) < 0.4) | ((torch.arange(27) - 13).abs() < 2)
     measured = keep_measured(images, mask)
-    torch.testing.assert_close(
-        keep_measured(consistent().coil_stage(measured, mask)[0], mask), measured, atol=1e-4, rtol=0
-    )
+    torch.testing.assert_close(keep_measured(consistent()(measured, mask)["coils"], mask), measured, atol=1e-4, rtol=0)
 
 
 def test_an_empty_slice_stays_empty():
     empty, mask = torch.zeros(1, 3, 32, 32), torch.ones(1, 1, 1, 32, dtype=torch.bool)
-    assert consistent()(empty.cfloat(), mask).abs().max() < 1e-15
+    assert consistent()(empty.cfloat(), mask)["pred"].abs().max() < 1e-15
     assert networks.Multinet(coils=3, channels=4)(empty).abs().max() < 1e-15
 
 
@@ -140,9 +137,16 @@ def test_ssim_loss_weighs_every_slice_alike_and_ignores_autocast():
 
 
 def test_weighted_cross_entropy_is_the_formula():
-    logits, target = torch.randn(50), (torch.rand(50) < 0.3).float()
+    logits, target = torch.randn(1, 1, 50), (torch.rand(1, 1, 50) < 0.3).float()
     formula = -(0.95 * target * logits.sigmoid().log() + 0.05 * (1 - target) * (-logits).sigmoid().log()).mean()
     torch.testing.assert_close(networks.WeightedBceLoss(background=0.05, lesion=0.95)(logits, target), formula)
+
+
+def test_the_log_loss_gains_alike_from_halving_a_large_and_a_small_error():
+    error, loss = torch.randn(2, 1, 8, 8) * torch.tensor([1, 0.01]).view(2, 1, 1, 1), networks.LogErrorLoss()
+    halved = [loss(error * torch.tensor(factors).view(2, 1, 1, 1), 0 * error) for factors in ([0.5, 1], [1, 0.5])]
+    torch.testing.assert_close(*halved)
+    assert halved[0] < loss(error, 0 * error)
 
 
 def test_muon_steps_equally_far_in_strong_and_weak_directions():

@@ -14,12 +14,12 @@ from mri_bundles.errors import InputError
 from mri_bundles.kspace.error_estimate import ERROR_LIMIT
 from mri_bundles.kspace.fourier import fftc, ifftc, keep_measured
 from mri_bundles.locations import bundle_folder
-from mri_bundles.networks import ConsistentNet
 from mri_bundles.networks.calibrated import CalibratedNet
-from mri_bundles.networks.checkpoint import Record, read_weights, save_weights
+from mri_bundles.networks.checkpoint import Record, load, read_weights, save, save_weights
+from mri_bundles.networks.corrector import Corrector
 from mri_bundles.simulate.brain import head_phantom
 from mri_bundles.simulate.coils import coil_arrays, measure
-from runs import BRAIN, run, shell
+from runs import BRAIN, BRIEF, run, shell
 
 SIZE = 96
 
@@ -173,7 +173,7 @@ def test_an_array_that_cannot_be_used_is_refused(change, message):
 def test_it_equals_the_bundle_which_lists_what_it_cannot_do(tmp_path):
     full = scan(slices=2)
     scans = {"routine": full * scanner_mask(4), "hopeless": full * scanner_mask(4, central=0)}
-    with pytest.raises(InputError, match="are listed in"):
+    with pytest.raises(InputError, match="1 scan failed"):
         run(BRAIN, "inference consistent", write(tmp_path / "in", **scans), tmp_path / "out")
     with h5py.File(tmp_path / "out/routine.h5") as file:
         assert nmse(file["reconstruction"][()], full) < 0.01
@@ -186,9 +186,28 @@ def test_it_equals_the_bundle_which_lists_what_it_cannot_do(tmp_path):
     assert json.loads((bundle_folder(BRAIN) / "configs/consistent.json").read_text())["error_limit"] == ERROR_LIMIT
 
 
-def test_weights_with_an_image_unet_load_and_those_of_the_prostate_do_not(tmp_path):
-    old = ConsistentNet(rounds=6, widths=(32, 64, 64), gradient_steps=2, leak=0.0)
-    save_weights(tmp_path / "old.pt", old.state_dict(), Record(format_version=1))
+def network_of_release_0_2(rounds):
+    network = torch.nn.Module()
+    network.rounds = torch.nn.ModuleList(Corrector(4, 2, (32, 64, 64), 0.0) for _ in range(rounds))
+    network.log_trust = torch.nn.Parameter(torch.full((rounds + 1,), -3.0))
+    network.image_unet = Corrector(2, 1, (32, 64, 64), 0.0)
+    return network
+
+
+def test_a_training_of_release_0_2_resumes(phantoms, tmp_path):
+    checkpoint, state_file = tmp_path / "old.pt", tmp_path / "old.resume.pt"
+    options = {"starter": None, "network_def#rounds": 2, "checkpoint": checkpoint, **BRIEF}
+    run(BRAIN, "train consistent", phantoms[BRAIN], tmp_path, **options)
+    old, state = network_of_release_0_2(2), load(state_file)
+    state["optimizer"]["state"] = {n: {"velocity": torch.ones_like(one)} for n, one in enumerate(old.parameters())}
+    state["recipe"]["learning_rate"] = 0.0005
+    save(state_file, state | {"network": old.state_dict(), "definition": None, "epoch": 0})
+    run(BRAIN, "train consistent", phantoms[BRAIN], tmp_path, resume=True, **options)
+    assert load(state_file)["epoch"] == 1
+
+
+def test_weights_of_release_0_2_load_and_those_of_the_prostate_do_not(tmp_path):
+    save_weights(tmp_path / "old.pt", network_of_release_0_2(6).state_dict(), Record(format_version=1))
     assert share_of_zero_fillings_error(scan(), scanner_mask(2), checkpoint=tmp_path / "old.pt") < 0.05
     with pytest.raises(InputError, match="not of the brain's"):
         reconstruct(scan(), checkpoint=bundle_folder("prostate_dlrecon") / "models/starter.pt")

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mri_bundles.kspace.coils import COIL, root_sum_of_squares
+from mri_bundles.kspace.coils import COIL
+from mri_bundles.kspace.fourier import power
 
 SETS = 2  # where the head folds over, two places with different sensitivities share a pixel
 KERNEL = 6
@@ -39,19 +40,23 @@ def hann(size: int, device: torch.device) -> Tensor:
 
 def enlarged(fields: Tensor, shape: Sequence[int]) -> Tensor:
     """Bicubic interpolation of `fields`, real or complex, as a matrix product along each axis."""
-    down, across = (
-        functional.interpolate(
-            torch.eye(knots, device=fields.device)[None, None], (size, knots), mode="bicubic", align_corners=True
-        )[0, 0].to(fields.dtype)
-        for knots, size in zip(fields.shape[-2:], shape, strict=True)
-    )
-    return down @ (fields @ across.T)
+
+    def matrix(knots: int, size: int) -> Tensor:
+        identity = torch.eye(knots, device=fields.device)[None, None]
+        return functional.interpolate(identity, (size, knots), mode="bicubic", align_corners=True)[0, 0].to(
+            fields.dtype
+        )
+
+    rows, columns = fields.shape[-2:]
+    wide = fields if columns == shape[1] else fields @ matrix(columns, shape[1]).T
+    return wide if rows == shape[0] else matrix(rows, shape[0]) @ wide
 
 
 def calibrate(block: Tensor, shape: tuple[int, int]) -> tuple[Tensor, Tensor]:
-    """Sensitivities (set, coil, *shape) from a `block` (coil, row, line) of k-space whose noise has variance one.
+    """Sensitivities (set, coil, GRID, GRID) from a `block` (coil, row, line) of k-space whose noise has variance one.
 
-    Also returns the power (set, *shape) of the signal that each set sees, over that of the noise.
+    The grid spans an image of `shape`. Also returns the power (set, *shape) of the signal that each set sees, over
+    that of the noise.
     """
     block = _around_peak(block)
     places = [(torch.linspace(0, size - 1, GRID, device=block.device) - size // 2) / size for size in shape]
@@ -63,11 +68,11 @@ def calibrate(block: Tensor, shape: tuple[int, int]) -> tuple[Tensor, Tensor]:
     shares = (directions.mH @ _blurred_images(block, places)[..., None])[..., 0] / precisions[..., :SETS]
     first, second = functional.normalize(shares, dim=-1, eps=1e-30).unbind(-1)
     turn = torch.stack([first, -second.conj(), second, first.conj()], -1).unflatten(-1, (SETS, SETS))
-    sensitivities = enlarged(_in_phase((directions @ turn).permute(3, 2, 0, 1)), shape)
+    sensitivities = _in_phase((directions @ turn).permute(3, 2, 0, 1), _glow(block, places))
 
     coarse = precisions[..., : SETS + 1].permute(2, 0, 1)[None]
     powers = functional.interpolate(coarse, shape, mode="bilinear", align_corners=True)[0].reciprocal()
-    return sensitivities * root_sum_of_squares(sensitivities).reciprocal(), (powers[:SETS] - powers[SETS]).clamp_min(0)
+    return sensitivities, (powers[:SETS] - powers[SETS]).clamp_min(0)
 
 
 def _around_peak(block: Tensor) -> Tensor:
@@ -104,11 +109,26 @@ def _local_precision(block: Tensor, places: list[Tensor]) -> Tensor:
     return torch.einsum("cadey,xae->xycd", torch.einsum("cabdef,ybf->cadey", precision, across), down)
 
 
-def _in_phase(fields: Tensor) -> Tensor:
-    """Eigenvectors (set, coil, row, column), each with the phase of its neighbours, so that they interpolate well."""
-    flat = fields.flatten(2)
-    guide = torch.linalg.eigh(flat @ flat.mH).eigenvectors[..., -1, None, None]
-    for _ in range(6):
+def _glow(block: Tensor, places: list[Tensor]) -> Tensor:
+    """Coil images (coil, row, column) from the few samples around the echo: so blurred that they fill the air too."""
+    energy, factors = power(block).sum(0), []
+    for axis, at in enumerate(places):
+        profile, samples = energy.sum(1 - axis), torch.arange(energy.shape[axis], device=at.device)
+        offsets = samples - (profile * samples).sum() / profile.sum()
+        factors.append((2j * torch.pi * at[:, None] * offsets - offsets.square() / 8).exp())
+    return factors[0] @ block @ factors[1].T
+
+
+def _in_phase(fields: Tensor, glow: Tensor) -> Tensor:
+    """Eigenvectors (set, coil, row, column), each with the phase of its neighbours, so that they interpolate well.
+
+    The first set starts from the phase of the head's own `glow`. Any fixed mixture of coils has nulls, and around
+    each the phase would turn a full circle.
+    """
+    others = fields[1:].flatten(2)
+    mixtures = torch.linalg.eigh(others @ others.mH).eigenvectors[..., -1, None, None]
+    guide = torch.cat([glow[None], mixtures.expand_as(fields[1:])])
+    for _ in range(4):
         fields = fields * (fields.conj() * guide).sum(COIL, keepdim=True).sgn()
         padded = functional.pad(fields, [1, 1, 1, 1])
         guide = fields + padded[..., 2:, 1:-1] + padded[..., :-2, 1:-1] + padded[..., 1:-1, 2:] + padded[..., 1:-1, :-2]

@@ -40,10 +40,10 @@ def scaled_zero_filled(
     """`zero_filled` images, their magnitudes cropped to `size`, and the spread of the RSS, which divides both."""
     # Raw values can be so small or so large that their squares leave single precision.
     peak = torch.view_as_real(lines).abs().max().clamp_min(1e-30)
-    images = zero_filled(lines, columns, width, rows).div_(peak)
+    images = zero_filled(lines * peak.reciprocal(), columns, width, rows)
     magnitudes = power(centre_crop(images, size)).sqrt_()
     spread = combined(magnitudes).std().clamp_min(1e-12)
-    return images.div_(spread), magnitudes.div_(spread), peak * spread
+    return images.mul_(spread.reciprocal()), magnitudes.div_(spread), peak * spread
 
 
 class SmoothFields:
@@ -89,17 +89,6 @@ def estimate_sensitivities(images: Tensor, mask: Tensor, fields: SmoothFields) -
     """Sensitivities of unit norm from the central lines of zero-filled `images` (batch, coil, readout, phase)."""
     blurred = fields.fine(fields.coarse(keep_measured(images, central_window(mask))))
     return blurred * root_sum_of_squares(blurred).reciprocal()
-
-
-def refine_sensitivities(sensitivities: Tensor, image: Tensor, residual: Tensor, fields: SmoothFields) -> Tensor:
-    """Add the smooth field that best explains the coils' `residual` given the `image`: one step of joint estimation.
-
-    A few central lines give only blurred sensitivities; this brings in all the other measured lines.
-    """
-    energy = fields.coarse(image * image.conj()).real
-    floor = 0.02 * energy.mean((-2, -1), keepdim=True) + TINY
-    refined = sensitivities + fields.fine(fields.coarse(residual * image.conj()) / (energy + floor))
-    return refined * root_sum_of_squares(refined).reciprocal()
 
 
 def smooth_phase_of(image: Tensor, fields: SmoothFields) -> Tensor:

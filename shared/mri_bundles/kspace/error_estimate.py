@@ -6,7 +6,6 @@ from torch import Tensor
 from mri_bundles.errors import InputError
 from mri_bundles.kspace.fourier import keep_measured, power
 from mri_bundles.kspace.posterior import Fit, Measurement
-from mri_bundles.kspace.virtual_coils import VirtualCoils
 
 ERROR_LIMIT = 0.2
 # The weight of each sign, fitted on simulated scans by `benchmarks/brain_quality.py estimate`.
@@ -16,21 +15,22 @@ _PIXELS = (1, 2, 3)
 
 
 def signs_of_error(
-    virtual: VirtualCoils, measurement: Measurement, fit: Fit, variance: Tensor, magnitude: Tensor
+    measurement: Measurement, images: Tensor, variance: Tensor, calibration_lines: Tensor, noise: Tensor
 ) -> dict[str, Tensor]:
     """Four causes of error in each slice, as shares of its energy. `variance` is that of the prior's error.
 
-    They are the noise of the missing lines; the part of the prior's error that the measured lines leave unresolved;
-    the same again where few lines calibrate the coils; and what the fit cannot explain of the measured lines.
+    They are the `noise` of the missing lines; the part of the prior's error that the measured lines leave unresolved;
+    the same again where few lines calibrate the coils; and what the `images` cannot explain of the measured lines.
     """
     share, coils = measurement.share.flatten(), measurement.images.shape[1]
-    energy = power(fit.images).sum(1).mean((1, 2)) + coils
+    energy = power(images).sum(1).mean((1, 2)) + coils
     unresolved = _left_in_a_trial(measurement, variance) / energy
+    residual = measurement.residual(images)
     return {
-        "noise": virtual.noise_power / virtual.to_coils.shape[-2] * (1 - share) / magnitude.square().mean(_PIXELS),
+        "noise": noise,
         "unresolved": unresolved,
-        "calibration": unresolved / virtual.calibration_lines**2,
-        "misfit": (power(fit.residual).mean(_PIXELS) / share - 1).clamp_min(0) * coils * (1 - share) / energy,
+        "calibration": unresolved / calibration_lines**2,
+        "misfit": (power(residual).mean(_PIXELS) / share - 1).clamp_min(0) * coils * (1 - share) / energy,
     }
 
 
@@ -46,10 +46,10 @@ def _left_in_a_trial(measurement: Measurement, variance: Tensor) -> Tensor:
     draws = torch.randn(sets + coils, *shape, dtype=torch.complex64, generator=torch.Generator().manual_seed(0))
     error, noise = draws.to(variance.device).split([sets, coils])
     error = error * variance.sqrt()
-    trial = Measurement(noise, measurement.mask, sensitivities)
-    nothing, measured = torch.zeros_like(error), keep_measured(trial.spread(error) + noise, trial.mask)
-    found = trial.improve(Fit(nothing, measured), nothing, variance, _TRIAL_STEPS).images
-    return power(keep_measured(trial.spread(found - error), ~trial.mask)).sum(1).mean((1, 2))
+    trial = Measurement(keep_measured(noise, measurement.mask), measurement.mask, sensitivities)
+    nothing = torch.zeros_like(error)
+    found = trial.improve(Fit(nothing, trial.gathered + trial.normal(error)), nothing, variance, _TRIAL_STEPS).images
+    return power(trial.completed(found - error)).sum(1).mean((1, 2))
 
 
 def error_of_scan(estimates: Tensor, slices: Tensor) -> float:

@@ -38,6 +38,14 @@ def zero_filled(lines: Tensor, columns: Tensor, width: int, rows: Sequence[int])
     return torch.fft.ifft(filled, norm="ortho")
 
 
+def lines_of(images: Tensor, columns: Tensor) -> Tensor:
+    """`fftc(images)[..., columns]`, without transforming or shifting the other columns. It undoes `zero_filled`."""
+    width = images.shape[-1]
+    frequencies = columns - width // 2
+    hybrid = torch.fft.fft(images).gather(-1, (frequencies % width).expand(*images.shape[:-1], -1))
+    return fftc(hybrid * (_half_shift(frequencies, width).conj() / width**0.5), (-2,))
+
+
 def _half_shift(indices: Tensor, size: int) -> Tensor:
     """The phases at `indices` that stand for a shift by half of `size` on the other side of an inverse transform."""
     return torch.exp(-2j * torch.pi / size * (indices * (size // 2) % size))

@@ -1,8 +1,7 @@
 """The networks, losses and optimiser that the configs name."""
 
 from mri_bundles.networks.attention_unet import AttentionUnet, Ensemble, one_logit
-from mri_bundles.networks.consistent import ConsistentNet
-from mri_bundles.networks.losses import CentralL1Loss, SliceSsimLoss, WeightedBceLoss
+from mri_bundles.networks.losses import LogErrorLoss, SliceSsimLoss, WeightedBceLoss
 from mri_bundles.networks.multinet import Multinet, RootSumOfSquares, RssUnet, ZeroFilled
 from mri_bundles.networks.muon import Muon
 from mri_bundles.networks.prostate_unet import ReconstructionUnet
@@ -11,9 +10,8 @@ from mri_bundles.networks.unet import MultiImageUnet
 
 __all__ = [
     "AttentionUnet",
-    "CentralL1Loss",
-    "ConsistentNet",
     "Ensemble",
+    "LogErrorLoss",
     "MultiImageUnet",
     "Multinet",
     "Muon",

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mri_bundles.kspace.fourier import centre_crop, fftc
+from mri_bundles.kspace.fourier import fftc
 from mri_bundles.metrics.image import gaussian_ssim_map
 from mri_bundles.networks.attention_unet import one_logit
 
@@ -24,11 +24,15 @@ class SliceSsimLoss(nn.Module):
         return 1 - ssim + self.l1 * functional.l1_loss(prediction, target)
 
 
-class CentralL1Loss(nn.Module):
-    """L1 over the target's field of view, for a prediction that still has its phase oversampling."""
+class LogErrorLoss(nn.Module):
+    """The mean over images of the logarithm of their error, which adds the L2 and the L1 norm.
+
+    Halving the error counts the same in an easy scan as in a hard one, whose error would otherwise decide alone.
+    """
 
     def forward(self, prediction: Tensor, target: Tensor) -> Tensor:
-        return functional.l1_loss(centre_crop(prediction, (target.shape[-2], target.shape[-1])), target)
+        error = (prediction - target).flatten(1)
+        return ((error.square().mean(1) + 1e-10).sqrt() + error.abs().mean(1)).log().mean()
 
 
 class HiddenLinesLoss(nn.Module):

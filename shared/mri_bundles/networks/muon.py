@@ -45,7 +45,8 @@ class Muon(torch.optim.Optimizer):
     def _step_alike(self, weights: list[Tensor], group: dict[str, Any]) -> None:
         """Weights of one shape move together, which on a GPU takes as long as one alone."""
         for weight in weights:
-            if not self.state[weight]:
+            # A resumed training may find that a layer has gained channels.
+            if not self.state[weight] or self.state[weight]["velocity"].shape != weight.shape:
                 self.state[weight]["velocity"] = torch.zeros_like(weight)
         velocities = [torch.atleast_1d(self.state[weight]["velocity"]) for weight in weights]
         gradients = [torch.atleast_1d(weight.grad) for weight in weights]

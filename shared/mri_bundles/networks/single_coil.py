@@ -1,11 +1,11 @@
 """The consistent model for one coil and a mask of whole lines, as the prostate bundle simulates them."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mri_bundles.kspace.coils import SmoothFields, estimate_sensitivities, root_sum_of_squares, smooth_phase_of
 from mri_bundles.kspace.fourier import keep_measured, measured_lines
-from mri_bundles.networks.consistent import ConsistentNet
+from mri_bundles.networks.corrector import Corrector
 
 
 def missing_share(mask: Tensor) -> Tensor:
@@ -17,7 +17,7 @@ def missing_share(mask: Tensor) -> Tensor:
     return 1 - mask.sum(-1, keepdim=True) / between.sum(-1, keepdim=True)
 
 
-class SingleCoilNet(ConsistentNet):
+class SingleCoilNet(nn.Module):
     """A zero-filled complex image (batch, 1, readout, phase) and its mask to a magnitude in the same units.
 
     With one coil, the sensitivity is the image's smooth phase, and the step toward the measured lines has a closed
@@ -27,7 +27,10 @@ class SingleCoilNet(ConsistentNet):
     """
 
     def __init__(self, *, rounds: int, widths: tuple[int, ...], leak: float, full_step_from: float) -> None:
-        super().__init__(rounds=rounds, widths=widths, gradient_steps=1, leak=leak)
+        super().__init__()
+        self.rounds = nn.ModuleList(Corrector(4, 2, widths, leak) for _ in range(rounds))
+        self.log_trust = nn.Parameter(torch.full((rounds + 1,), -3.0))  # the first is idle; checkpoints hold it
+        self.image_unet = Corrector(2, 1, widths, leak)
         self.full_step_from = full_step_from
 
     def forward(self, images: Tensor, mask: Tensor | None = None) -> Tensor:

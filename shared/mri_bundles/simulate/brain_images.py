@@ -134,7 +134,10 @@ def varied_scan(
 ) -> Tensor:
     """The same of random slices, each with its own pose, contrast, phase, array and noise."""
     picks = random.integers(int(0.08 * len(volume)), int(0.92 * len(volume) + 1), slices)
-    images = _to_scan(_recontrasted(_posed(_square(volume[beside(volume, picks).long()]), random), random), size)
+    images = _square(volume[beside(volume, picks).long()])
+    if images.shape[-1] > 2 * size:  # the rest would only take time
+        images = _to_scan(images, size)
+    images = _to_scan(_recontrasted(_posed(images, random), random), size)
     noise = NOISE * np.exp(random.uniform(-2.0, 2.0, slices))
     arrays = _arrays(slices, coils, images, random, one_array)
     return measure(_off_resonant(images, random), arrays, size, noise, random, width)
