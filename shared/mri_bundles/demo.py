@@ -23,7 +23,7 @@ class Size:
     """More patients are tested than trained on, since a verdict needs lesions and scoring is cheap."""
 
     training_patients: int = 50
-    test_patients: int = 78
+    test_patients: int = 60
     probed_patients: int = 6
     brains: int = 20
     overrides: dict[str, Any] = field(default_factory=dict)

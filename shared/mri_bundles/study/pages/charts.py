@@ -1,6 +1,5 @@
 """One look for all charts, and saving them for the page and for a paper."""
 
-import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +23,6 @@ style = mpl.rc_context(
         "legend.frameon": False,
         "text.parse_math": False,  # an arm's name stays text
         "pdf.fonttype": 42,
-        "svg.hashsalt": "mri-bundles",
     }
 )
 
@@ -43,7 +41,6 @@ class Chart:
     """A figure's file content, by format."""
 
     name: str
-    svg: bytes
     pdf: bytes
     png: bytes
 
@@ -52,11 +49,9 @@ class Chart:
 def publish(figure: Figure, stem: Path) -> Chart:
     """Save `stem`.pdf as vectors and `stem`.png at 300 dpi, and return the chart for the page."""
     files = {}
-    for kind in ("pdf", "png", "svg"):
-        figure.savefig(buffer := io.BytesIO(), format=kind, dpi=300, metadata={"Date": None} if kind == "svg" else None)
-        figure.set_layout_engine("none")  # laying out is half the work, and once will do
-        files[kind] = buffer.getvalue()
-    for kind in ("pdf", "png"):
+    for kind in ("png", "pdf"):
         with atomic(stem.with_suffix(f".{kind}")) as partial:
-            partial.write_bytes(files[kind])
+            figure.savefig(partial, dpi=300)
+            files[kind] = partial.read_bytes()
+        figure.set_layout_engine("none")  # laying out is half the work, and once will do
     return Chart(stem.name, **files)

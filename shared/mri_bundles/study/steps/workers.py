@@ -1,5 +1,6 @@
 """Calls side by side in several processes. Reading, scoring and small networks gain little from threads."""
 
+import gc
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from importlib import import_module
 from multiprocessing import get_context, parent_process, set_start_method
 from pathlib import Path
 from typing import Any, Self
@@ -80,6 +82,10 @@ def _set_up() -> None:
     set_start_method(None, force=True)  # or a GPU run's loader processes would be spawned too, and import torch anew
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C would end the call, and the worker take the next
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    gc.disable()  # MONAI makes millions of objects, and each search for garbage among them takes a third of a second
+    import_module("mri_bundles.workflow.preflight")
+    gc.freeze()
+    gc.enable()
 
 
 def _end_with_parent() -> None:
