@@ -16,7 +16,7 @@ from mri_bundles.wording import counted
 
 MEANINGS = {
     "Contrast kept": "how much of a lesion's contrast the arm shows",
-    "Detection limit": "the faintest lesion that stands out from the arm's errors; lower is better",
+    "Detection limit": "the faintest lesion that stands out from the arm's errors",
 }
 CAUTION = "The lesions are inserted discs, compared with the fully sampled scan. This is no clinical verdict."
 NO_ARM = "The probe needs an arm that it can run again. A folder of images cannot be given new lesions."
@@ -94,7 +94,7 @@ class Answer:
     def evidence(self) -> str:
         """The numbers behind the headline, and what is still in doubt."""
         row = self.best
-        subject = f"{row['arm']} does best. It" if self.fastest.empty else row["arm"]
+        subject = "That arm" if len(self.fastest) == 1 else f"{row['arm']} does best. It"
         kept, limit = percent(row["contrast_kept"]), percent(row["detection_limit"])
         text = f"{subject} shows {kept} of the lesion's contrast, and its detection limit is {limit}"
         text += f" ({interval(row, 'detection_limit')})."
@@ -107,7 +107,11 @@ class Answer:
         faster = open_arms[open_arms["acceleration"] > (row["acceleration"] or 0)]
         if not (self.fastest.empty or faster.empty):
             text += f" {listed(faster['arm'])} might keep it too."
-        return text + " More patients would make this surer." * row["verdict"].startswith("probably")
+        if row["verdict"].startswith("probably"):
+            text += " More patients would narrow the interval."
+        elif row["verdict"] == "kept" and row["acceleration"] == self.rows["acceleration"].max():
+            text += " No higher acceleration was tried."
+        return text
 
     @property
     def over_patients(self) -> bool:

@@ -14,14 +14,14 @@ LIMIT_TICKS = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5])
 
 @style
 def contrast_detail(answer: Answer, arms: list[str]) -> Figure:
-    """Against size: the detection limit, and the contrast kept. `arms` are all of the study's, for their colours."""
+    """Against size: the contrast kept, and the detection limit. `arms` are all of the study's, for their colours."""
     figure = Figure((PAGE_INCHES, max(2.1, 0.18 * len(arms) + 0.3)))
     curves = draw_curves(*figure.subplots(1, 2), answer, arms)
     figure.legend(curves.values(), list(curves), loc="outside right center")
     return figure
 
 
-def draw_curves(limits: Axes, kept: Axes, answer: Answer, arms: list[str]) -> dict[str, Line2D]:
+def draw_curves(kept: Axes, limits: Axes, answer: Answer, arms: list[str]) -> dict[str, Line2D]:
     """Returns what a legend needs."""
     shown = np.append(answer.rows["detection_limit"], abs(answer.contrast))
     bottom, top = np.clip([shown.min() / 1.4, shown.max() * 1.4], *LIMIT_TICKS[[0, -1]])

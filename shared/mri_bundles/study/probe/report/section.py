@@ -79,7 +79,7 @@ def _overview_table(answer: Answer) -> Table:
         by_size = records(answer.rows[answer.rows["arm"] == row["arm"]])
         rows.append([row["arm"], row["verdict"], *(_measure(one, name) for name in names for one in by_size)])
     columns = [f"{title}, {size:g} mm" for title in names.values() for size in answer.rows["size_mm"].unique()]
-    caption = f"Green: a lesion of that size that is {answer.strength} is kept. Red: it is lost."
+    caption = f"Green: a lesion of that size that is {answer.strength} is kept. Red: it is lost. Black: not sure."
     lesion = f"{answer.size:g} mm, {answer.strength}"
     return Table("probe_answer", caption, ["Arm", lesion, *columns], rows, _groups(arms))
 
