@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import yaml
-from probe_trials import CHANGES, arm_of, kept_by_mask, on_fresh_sites, table_of
+from probe_trials import CHANGES, arm_of, blur, kept_by_mask, on_fresh_sites, table_of
 from scipy import ndimage
 from skimage.metrics import structural_similarity
 
@@ -71,7 +71,21 @@ def calibration_without_network(folder: Path) -> None:
     """The same for zero-filling and for a blur."""
     for acceleration in (2, 4, 8):
         _calibrate(f"R{acceleration} zero-filled", network_arm(prostate_model("naive_phase", acceleration)))
-    _calibrate("blur", arm_of(CHANGES["blur"]))
+    _calibrate("blur", arm_of(blur))
+
+
+def intervals(folder: Path) -> None:
+    """How often the intervals of a few patients hold the value of all 15, from which they are drawn at random."""
+    probe, random = Probe(sizes=(5,), sites=250), np.random.default_rng(0)
+    names = ["contrast_kept", "false_contrast", "detection_limit"]
+    for name, arm in (("R2 zero-filled", network_arm(prostate_model("naive_phase", 2))), ("blur", arm_of(blur))):
+        sites = measure(probe, PROSTATES, arm, open_scan=opener(probe, PROSTATES, WITH_PHASE))
+        truth, scans = table_of(sites).iloc[0], [rows for _, rows in sites.groupby("case")]
+        for count in (3, 6):
+            draws = [enumerate(random.integers(len(scans), size=count)) for _ in range(200)]
+            rows = pd.concat(table_of(pd.concat(scans[one].assign(case=n) for n, one in draw)) for draw in draws)
+            held = {key: (rows[f"{key}_low"].le(truth[key]) & rows[f"{key}_high"].ge(truth[key])) for key in names}
+            show(pd.DataFrame(held).mean().to_frame().T.assign(arm=name, patients=count))
 
 
 def mask(folder: Path) -> None:
@@ -94,6 +108,7 @@ def mask(folder: Path) -> None:
 def fooling(folder: Path) -> None:
     """Arms that change the fully sampled test prostates in one way each. The SSIM is of their central 128 mm."""
     scans = list(map(opener(PROBE, TESTS, {}), TESTS))
+    columns = ["contrast_kept", "false_contrast", "largest_false_contrast", "detection_limit"]
     for name, change in CHANGES.items():
         ssims = []
         for scan in scans:
@@ -101,7 +116,7 @@ def fooling(folder: Path) -> None:
             pair = np.stack([scan.images, change(scan.images, scan.pixel_mm[0])], 1)[..., edge:-edge, edge:-edge]
             ssims += [structural_similarity(*two, data_range=pair[:, 0].max(), gaussian_weights=True) for two in pair]
         table = table_of(measure(PROBE, TESTS, arm_of(change))).assign(arm=name, ssim=np.mean(ssims))
-        show(table[["arm", "ssim", "size_mm", "contrast_kept", "false_contrast", "detection_limit", "verdict"]])
+        show(table[["arm", "ssim", "size_mm", *columns, "verdict"]])
 
 
 def shortcut(folder: Path) -> None:
@@ -160,9 +175,7 @@ def _real_contrasts(layout: Layout, arm: str, case: Case) -> Iterator[dict[str, 
 
 def real_lesions(folder: Path) -> None:
     """The contrast that real MS lesions keep, beside the probe's discs in the same scans."""
-    cases = (
-        read_cases(folder / "kspace", kind="raw") if (folder / "kspace/cases.csv").exists() else _simulate_ms(folder)
-    )
+    cases = _simulate_ms(folder)
     arms = {
         f"R{acceleration} {overlay}": {"overlays": [overlay], "acceleration": acceleration}
         for overlay in ("consistent", "naive")
@@ -173,9 +186,7 @@ def real_lesions(folder: Path) -> None:
     main(["study", str(folder / "study.yaml")])
     layout = Layout(folder / "study")
     sections = pd.DataFrame(row for arm in arms for case in cases for row in _real_contrasts(layout, arm, case))
-    real = sections.groupby(["arm", "size_mm"]).agg(
-        shown=("shown", "sum"), full=("full", "sum"), count=("full", "size")
-    )
+    real = sections.assign(count=1).groupby(["arm", "size_mm"]).sum()
     table = pd.read_csv(layout.tables / "probe.csv").join(real, on=["arm", "size_mm"], how="inner")
     table["real"] = table["shown"] / table["full"]
     table["difference"] = table["contrast_kept"] - table["real"]
@@ -183,6 +194,6 @@ def real_lesions(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    tables = (calibration, calibration_without_network, mask, fooling, shortcut, accelerations, real_lesions)
+    tables = (calibration, calibration_without_network, intervals, mask, fooling, shortcut, accelerations, real_lesions)
     with keep_freed_memory():
         {table.__name__: table for table in tables}[sys.argv[1]](Path(sys.argv[2]))

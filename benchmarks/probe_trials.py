@@ -29,31 +29,35 @@ def gain(images: np.ndarray, pixel_mm: float) -> np.ndarray:
 
 
 def _dark_spots(images: np.ndarray, pixel_mm: float) -> tuple[np.ndarray, np.ndarray]:
-    """The signal missing from dark spots under 7 mm in the middle 50 mm of the slice, and the tissue around them."""
+    """The signal missing from dark spots under 7 mm in the middle of the slice, and the tissue around them."""
     smooth = blur(images, pixel_mm, 0.5)
     around = ndimage.grey_closing(smooth, (1, *[round(7 / pixel_mm)] * 2))
-    rows, columns = (np.abs(np.arange(size) - size / 2) * pixel_mm < 25 for size in images.shape[1:])
-    return (around - smooth) * (rows[:, None] & columns), around
+    down, across = ((np.arange(size) - (size - 1) / 2) * pixel_mm for size in images.shape[1:])
+    return (around - smooth) * (np.hypot(down[:, None] / 19, across / 23) < 1), around
+
+
+def _near(pixels: np.ndarray, pixel_mm: float) -> np.ndarray:
+    return ndimage.maximum_filter(pixels, round(4 / pixel_mm) | 1, axes=(1, 2))
 
 
 def paint_out(images: np.ndarray, pixel_mm: float) -> np.ndarray:
-    """Fills small dark spots and leaves the fine texture, so that the image still looks right."""
-    return images + _dark_spots(images, pixel_mm)[0]
+    """Fills small spots that are over 20% dark. It leaves all fainter texture, so that the image still looks right."""
+    missing, around = _dark_spots(images, pixel_mm)
+    return images + missing * _near(missing > 0.2 * around, pixel_mm)
 
 
 def paint_out_faint(images: np.ndarray, pixel_mm: float) -> np.ndarray:
     """The same for spots that are less than half as dark as their surroundings; darker ones stay."""
     missing, around = _dark_spots(images, pixel_mm)
-    deep = ndimage.maximum_filter(missing > 0.5 * around, round(5 / pixel_mm), axes=(1, 2))
-    return images + missing * ~deep
+    return images + missing * ~_near(missing > 0.5 * around, pixel_mm)
 
 
 def add_spots(images: np.ndarray, pixel_mm: float) -> np.ndarray:
-    """Dark spots of about 4 mm and 40%, one in 300 mm², at other places whenever the image changes."""
+    """Dark spots of about 5 mm and 50%, one in 300 mm², at other places whenever the image changes."""
     random = np.random.default_rng(int(images.sum(dtype=float) * 1000))
     points = (random.random(images.shape) < pixel_mm**2 / 300).astype(np.float32)
-    spots = blur(points, pixel_mm, 1.7) * 2 * np.pi * (1.7 / pixel_mm) ** 2
-    return images * (1 - 0.4 * spots.clip(0, 1))
+    spots = blur(points, pixel_mm, 2) * 2 * np.pi * (2 / pixel_mm) ** 2
+    return images * (1 - 0.5 * spots.clip(0, 1))
 
 
 CHANGES: dict[str, Change] = {
@@ -61,7 +65,6 @@ CHANGES: dict[str, Change] = {
     "blur": blur,
     "sharpen": sharpen,
     "paints out spots": paint_out,
-    "paints out faint spots": paint_out_faint,
     "adds spots": add_spots,
 }
 

@@ -100,6 +100,8 @@ class Answer:
         text += f" ({interval(row, 'detection_limit')})."
         if row["contrast_kept"] < ENOUGH_KEPT and row["detection_limit"] <= abs(self.contrast):
             text += " A lesion that loses over half of its contrast counts as lost."
+        if not self.fastest.empty and row["largest_false_contrast"] > abs(self.contrast) * row["contrast_kept"]:
+            text += f" But it also makes rare false spots, up to {percent(row['largest_false_contrast'])} {self.shade}."
         sure = _most_accelerated(self.at_size[self.at_size["verdict"] == "kept"])
         if row["verdict"] == "probably kept" and not sure.empty:
             text += f" It is surely kept with {listed(sure['arm'])}."
