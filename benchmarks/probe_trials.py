@@ -28,28 +28,13 @@ def gain(images: np.ndarray, pixel_mm: float) -> np.ndarray:
     return 1.3 * images
 
 
-def _dark_spots(images: np.ndarray, pixel_mm: float) -> tuple[np.ndarray, np.ndarray]:
-    """The signal missing from dark spots under 7 mm in the middle of the slice, and the tissue around them."""
+def paint_out(images: np.ndarray, pixel_mm: float) -> np.ndarray:
+    """Fills the gland's spots of under 7 mm that are over 20% dark. Fainter texture stays, so the image looks right."""
     smooth = blur(images, pixel_mm, 0.5)
     around = ndimage.grey_closing(smooth, (1, *[round(7 / pixel_mm)] * 2))
+    spots = ndimage.maximum_filter(smooth < 0.8 * around, round(4 / pixel_mm) | 1, axes=(1, 2))
     down, across = ((np.arange(size) - (size - 1) / 2) * pixel_mm for size in images.shape[1:])
-    return (around - smooth) * (np.hypot(down[:, None] / 19, across / 23) < 1), around
-
-
-def _near(pixels: np.ndarray, pixel_mm: float) -> np.ndarray:
-    return ndimage.maximum_filter(pixels, round(4 / pixel_mm) | 1, axes=(1, 2))
-
-
-def paint_out(images: np.ndarray, pixel_mm: float) -> np.ndarray:
-    """Fills small spots that are over 20% dark. It leaves all fainter texture, so that the image still looks right."""
-    missing, around = _dark_spots(images, pixel_mm)
-    return images + missing * _near(missing > 0.2 * around, pixel_mm)
-
-
-def paint_out_faint(images: np.ndarray, pixel_mm: float) -> np.ndarray:
-    """The same for spots that are less than half as dark as their surroundings; darker ones stay."""
-    missing, around = _dark_spots(images, pixel_mm)
-    return images + missing * ~_near(missing > 0.5 * around, pixel_mm)
+    return images + (around - smooth) * (spots & (np.hypot(down[:, None] / 19, across / 23) < 1))
 
 
 def add_spots(images: np.ndarray, pixel_mm: float) -> np.ndarray:

@@ -9,13 +9,14 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from skimage.metrics import structural_similarity
 
 from mri_bundles.errors import InputError
 from mri_bundles.io.cases import Case, read_cases
 from mri_bundles.io.volumes import write_volume
 from mri_bundles.simulate.prostate import write_prostate_cohort
-from mri_bundles.simulate.regions import brain_region
+from mri_bundles.simulate.regions import brain_region, region_files
 from mri_bundles.study.probe.arms import fully_sampled, network_arm
 from mri_bundles.study.probe.measure import measure
 from mri_bundles.study.probe.readings import Reader
@@ -26,7 +27,7 @@ from mri_bundles.study.probe.sites import layouts
 from mri_bundles.study.probe.strips import ALL_ROWS, Strips
 from mri_bundles.study.reconstruct.scans import acquire
 from mri_bundles.workflow.launch import load_model
-from raw_scans import rss, to_kspace
+from raw_scans import to_kspace, write_h5
 from runs import BRAIN, RECON
 
 trials = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/probe_trials.py")))
@@ -50,8 +51,9 @@ def scan_of(case, probe=FIVE_MM):
     return opener(probe, [case], WITH_PHASE)(case)
 
 
-def flat_scan(folder, shape=(64, 64, 3), pixel_mm=1.0):
-    write_volume(folder / "flat.nii.gz", np.full(shape, 100, np.float32), np.diag([-pixel_mm, -pixel_mm, 3, 1]))
+def flat_scan(folder, shape=(64, 64, 3), pixel_mm=1.0, noise=0.01):
+    voxels = np.random.default_rng(0).normal(100, noise, shape).astype(np.float32)
+    write_volume(folder / "flat.nii.gz", voxels, np.diag([-pixel_mm, -pixel_mm, 3, 1]))
     return Case("flat", "flat", folder / "flat.nii.gz", acquired_lines=shape[0])
 
 
@@ -68,12 +70,12 @@ def test_a_blur_loses_contrast_and_sharpening_adds_as_much(prostates):
     assert min(blurred.false_contrast, sharpened.false_contrast) > 0.02  # so neither passes for the scan
 
 
-def test_painting_out_spots_loses_the_lesion_at_a_high_ssim(prostates):
-    scan = scan_of(prostates[1])
-    painted = trials.paint_out(scan.images, scan.pixel_mm[0])
-    assert structural_similarity(scan.images, painted, data_range=scan.images.max(), channel_axis=0) > 0.98
-    row = reading_of(trials.arm_of(trials.paint_out), prostates[:3])
-    assert row.contrast_kept < 0.4 and row.detection_limit > 1 and row.verdict == "lost"
+def test_painting_out_spots_loses_the_lesion_at_a_high_ssim(tmp_path):
+    case = flat_scan(tmp_path, (192, 192, 3), noise=8)
+    scan = scan_of(case).images
+    assert 0.98 < structural_similarity(scan, trials.paint_out(scan, 1), data_range=scan.max(), channel_axis=0) < 1
+    row = reading_of(trials.arm_of(trials.paint_out), [case])
+    assert row.contrast_kept < 0.3 and row.detection_limit > 0.3 and row.verdict == "lost"
 
 
 def test_an_arm_that_erases_every_lesion_and_makes_no_other_error_has_no_limit(prostates):
@@ -83,7 +85,10 @@ def test_an_arm_that_erases_every_lesion_and_makes_no_other_error_has_no_limit(p
 
 
 def test_the_limit_is_found_where_an_arm_stops_erasing(tmp_path):
-    row = reading_of(trials.arm_of(trials.paint_out_faint), [flat_scan(tmp_path)])
+    def arm(scan):
+        return lambda factor, wanted: (scan.images * (factor if factor.min() < 0.5 else 1))[wanted]
+
+    row = reading_of(arm, [flat_scan(tmp_path)])
     assert row.detection_limit == pytest.approx(0.5, abs=0.06)  # scaling from 30% alone would give no limit at all
 
 
@@ -111,15 +116,12 @@ def test_the_limit_holds_at_fresh_sites_in_other_patients(prostates):
 
 @pytest.mark.parametrize("width", [64, 75])
 def test_zero_filling_keeps_the_contrast_that_its_mask_predicts(tmp_path, width):
-    coils = np.array([1, 0.5j])[:, None, None] * np.ones((64, width))
-    np.save(tmp_path / "flat.npy", to_kspace(coils + np.random.default_rng(0).normal(0, 1e-4, coils.shape)))
-    cases, model = read_cases(tmp_path / "flat.npy", kind="raw"), model_of(BRAIN, "naive", acceleration=4)
-    (tmp_path / "masks").mkdir()
-    write_volume(
-        tmp_path / "masks/flat.nii.gz", np.ones((width, 64, 1), np.uint8), acquire(model, cases[0]).scan.affine
-    )
-    probe = Probe(sizes=(5,), sites=20, pixel_mm=(1, 1.2), regions=tmp_path / "masks")
+    """The object is even along each row, so that the magnitude of its aliasing is linear in the disc."""
+    coils = np.array([1, 0.5j])[:, None, None] * np.ones((64, width)) * (np.abs(np.arange(64) - 32) < 26)[:, None]
+    write_h5(tmp_path / "even.h5", to_kspace(coils + np.random.default_rng(0).normal(0, 1e-4, coils.shape))[None])
+    cases, model = read_cases(tmp_path / "even.h5", kind="raw"), model_of(BRAIN, "naive", acceleration=4)
     expected = trials.kept_by_mask(acquire(model, cases[0]).kspace()[1], 5, (1, 1.2))
+    probe = Probe(sizes=(5,), sites=20, pixel_mm=(1, 1.2))
     assert reading_of(network_arm(model), cases, probe).contrast_kept == pytest.approx(expected, abs=0.005)
 
 
@@ -161,11 +163,20 @@ def test_strips_read_as_the_whole_scan_does_in_a_study(prostates):
     np.testing.assert_allclose(strips.plain, in_study, atol=1e-3 * in_study.max())
 
 
-@pytest.mark.parametrize("depth", [1, 3])
+class FarSighted(torch.nn.Module):
+    """It looks 30 rows away, mixes `depth` slices, and depends on the scale of its input."""
+
+    def __init__(self, depth):
+        super().__init__()
+        self.depth = depth
+
+    def forward(self, volume):
+        return (volume + 0.5 * volume.roll((30, self.depth - 1), (3, 4))).tanh()
+
+
+@pytest.mark.parametrize("depth", [1, 2])
 def test_a_users_network_reads_as_on_the_whole_scan_whatever_it_declares(prostates, depth):
-    """It looks 30 rows away, is not linear, and with a `depth` of 3 is wrongly declared `slice_wise`."""
-    pooling = {"_target_": "torch.nn.AvgPool3d", "kernel_size": [1, 61, depth], "padding": [0, 30, depth // 2]}
-    network = {"_target_": "torch.nn.Sequential", "_args_": [pooling | {"stride": 1}, {"_target_": "torch.nn.Tanh"}]}
+    network = {"_target_": "test_probe.FarSighted", "depth": depth}
     model, scan = model_of(RECON, "naive", network_def=network, slice_wise=True), scan_of(prostates[0])
     expected = with_discs(whole_volume(model, scan), scan)
     np.testing.assert_allclose(with_discs(network_arm(model)(scan), scan), expected, atol=1e-4)
@@ -182,7 +193,7 @@ def test_intervals_widen_when_patients_differ(prostates):
 
 
 def test_a_size_that_does_not_fit_is_refused(tmp_path):
-    case = flat_scan(tmp_path, (16, 16, 3))
+    case = flat_scan(tmp_path, (32, 32, 3), pixel_mm=0.5)
     with pytest.raises(InputError, match=r"12 mm does not fit .*flat\.nii\.gz"):
         measure(Probe(), [case], fully_sampled)
 
@@ -191,16 +202,28 @@ def test_a_size_that_does_not_fit_is_refused(tmp_path):
 def test_a_region_without_room_is_refused(tmp_path, voxels, message):
     case, mask = flat_scan(tmp_path), np.zeros((64, 64, 3), np.uint8)
     mask[30, 30, 1] = voxels
+    (tmp_path / "masks").mkdir()
     write_volume(tmp_path / "masks/flat.nii.gz", mask, np.diag([-1, -1, 3, 1]))
     with pytest.raises(InputError, match=message):
         measure(replace(FIVE_MM, regions=tmp_path / "masks"), [case], fully_sampled)
+
+
+def test_a_mask_is_named_after_its_case_or_its_scan_but_is_never_shared(tmp_path):
+    for name in ("a", "b_t2", "t2"):
+        (tmp_path / f"{name}.nii.gz").touch()
+    cases = [
+        Case(name, name, Path(name, f"{file}.mha")) for name, file in zip("abc", ["t2", "b_t2", "t2"], strict=True)
+    ]
+    assert region_files(tmp_path, cases[:2]) == {"a": tmp_path / "a.nii.gz", "b": tmp_path / "b_t2.nii.gz"}
+    with pytest.raises(InputError, match='no mask for "c"'):
+        region_files(tmp_path, cases)
 
 
 def test_the_brains_default_region_leaves_out_scalp_fluid_and_the_top_of_the_head():
     y, x = np.ogrid[-100:100:2, -100:100:2]
     distance = np.hypot(y, x)
     head = np.select([distance < 10, distance < 68, distance < 74, distance < 80], [0.1, 1, 0.2, 1.2], 0)
-    images = np.stack([rss(to_kspace(head[None])), 1.0 * (distance < 40)], -1)
+    images = np.stack([head, 1.0 * (distance < 40)], -1)
     region = brain_region(images, (2, 2))
     assert region[(distance > 14) & (distance < 60), 0].all()
     assert not region[(distance < 8) | (distance > 68), 0].any() and not region[..., 1].any()

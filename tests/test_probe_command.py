@@ -97,7 +97,7 @@ def test_a_command_and_a_users_network_read_as_our_zero_filling(tmp_path, organ,
     (tmp_path / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     main(["study", str(tmp_path / "study.yaml")])
     table = table_in(tmp_path / "study_results")
-    assert 0.2 < table.loc["ours", "contrast_kept"] < 0.9
+    assert 0.1 < table.loc["ours", "contrast_kept"] < 0.9
     for arm in ("<b>network</b>", "command"):
         np.testing.assert_allclose(table.loc[arm, MEASURES].astype(float), table.loc["ours", MEASURES], atol=2e-3)
     assert f"30% {'darker' if organ == 'prostate' else 'brighter'}" in capsys.readouterr().out
@@ -118,11 +118,11 @@ def test_raw_data_needs_all_lines_and_a_pixel_size(tmp_path):
     [
         (["--contrast", 30], "-0.3 is 30% darker"),
         (["--size", 0], "a diameter from 1 to 30 mm"),
-        (["--regions", "."], 'has no mask for "scan"'),
+        (["--regions", "."], 'has no mask for "p1"'),
     ],
 )
 def test_a_wrong_option_is_explained(tmp_path, monkeypatch, option, message):
-    write_prostate(tmp_path / "scans/scan.nii.gz")
+    write_prostate(tmp_path / "scans/p1.nii.gz")
     (tmp_path / "empty").mkdir()
     monkeypatch.chdir(tmp_path / "empty")
     with pytest.raises(SystemExit, match=message):

@@ -1,5 +1,6 @@
 """Where lesions may be inserted: inside the user's masks, or else inside a default region."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from scipy import ndimage
 from mri_bundles.errors import InputError
 from mri_bundles.io.cases import Case
 from mri_bundles.io.files import file_stem
+from mri_bundles.io.formats import scan_name
 from mri_bundles.io.volumes import Volume, read_label, volumes_by_name
 from mri_bundles.wording import some
 
@@ -17,14 +19,16 @@ SCALP_AND_SKULL_MM = 15
 
 
 def region_files(folder: Path, cases: Sequence[Case]) -> dict[str, Path]:
-    """The mask of each case, by the case's name, from a folder of masks that are named after the cases."""
-    masks = volumes_by_name(folder)
-    if missing := [case.name for case in cases if file_stem(case.name) not in masks]:
+    """The mask of each case, by the case's name, from a folder of masks that are named after the cases or scans."""
+    masks, scans = volumes_by_name(folder), Counter(scan_name(case.image) for case in cases)
+    of_one_scan = {name: mask for name, mask in masks.items() if scans[name] == 1}
+    found = {case.name: masks.get(file_stem(case.name)) or of_one_scan.get(scan_name(case.image)) for case in cases}
+    if missing := [name for name, mask in found.items() if not mask]:
         raise InputError(
             f"{folder} has no mask for {some(missing)}. Add a mask for each case, named after the case, "
             f"such as {file_stem(missing[0])}.nii.gz."
         )
-    return {case.name: masks[file_stem(case.name)] for case in cases}
+    return {name: mask for name, mask in found.items() if mask}
 
 
 def read_region(path: Path, scan: Volume) -> np.ndarray:

@@ -64,7 +64,7 @@ def read_probe(value: bool | dict[str, Any], home: Path) -> Probe | None:
     keys.setdefault("size", min(sizes, key=lambda size: abs(size - SIZE_MM)))
     keys["sizes"] = tuple(sorted({*sizes, keys["size"]}))
     if "regions" in keys:
-        keys["regions"] = home / Path(keys["regions"].replace("\\", "/")).expanduser()
+        keys["regions"] = (home / Path(keys["regions"].replace("\\", "/")).expanduser()).resolve()
     if "pixel_mm" in keys:
         sides = keys["pixel_mm"] if isinstance(keys["pixel_mm"], list) else [keys["pixel_mm"]]
         keys["pixel_mm"] = sides[0], sides[-1]

@@ -1,6 +1,7 @@
 """tables/probe.csv: a row for each arm and size, with 95% intervals over patients."""
 
 from collections.abc import Mapping
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -11,17 +12,14 @@ from mri_bundles.study.probe.limit import detection_limit, false_contrast
 FEWEST_PATIENTS = 3  # for an interval over patients
 MOST_REPLICATES = 600
 ENOUGH_KEPT = 0.5
-_BAND_ROWS = 32
+_FEWEST_BANDS = 8
 _LOG_OFFSET = 0.05
 
 
 def summarise(sites: pd.DataFrame, patients: Mapping[str, object], *, replicates: int, seed: int) -> pd.DataFrame:
     """`sites` holds the readings of all arms, and `patients` names the patient of each case."""
     patient = sites["case"].map(patients)
-    if patient.nunique() >= FEWEST_PATIENTS:
-        units = pd.factorize(patient)[0]
-    else:  # neighbouring sites share their errors, so they are resampled together
-        units = sites.groupby(["case", "slice", sites["row"] // _BAND_ROWS]).ngroup().to_numpy()
+    units = pd.factorize(patient)[0] if patient.nunique() >= FEWEST_PATIENTS else _bands(sites)
     # The Bayesian bootstrap: random weights in place of random counts, which is smoother for a few patients.
     weights = np.random.default_rng(seed).exponential(size=(1 + min(replicates, MOST_REPLICATES), units.max() + 1))
     weights[0] = 1
@@ -30,6 +28,13 @@ def summarise(sites: pd.DataFrame, patients: Mapping[str, object], *, replicates
         for (arm, size), group in sites.assign(unit=units).groupby(["arm", "size_mm"], sort=False)
     ]
     return pd.DataFrame(rows)
+
+
+def _bands(sites: pd.DataFrame) -> np.ndarray:
+    """What is resampled in place of patients. Neighbouring sites share their errors, so these are bands of rows."""
+    per_slice = ceil(_FEWEST_BANDS / sites.groupby(["case", "slice"]).ngroups)
+    band = pd.cut(sites["row"], per_slice, labels=False)
+    return sites.groupby(["case", "slice", band]).ngroup().to_numpy()
 
 
 def _row(sites: pd.DataFrame, unit_weights: np.ndarray) -> dict[str, object]:
