@@ -1,124 +1,153 @@
-"""The brain results of docs/results.md: `python benchmarks/brain_quality.py {papers,starter} FOLDER`.
+"""The brain starter's quality: `python benchmarks/brain_quality.py {real,simulated,sampling,estimate,picture} FOLDER`.
 
-"papers" trains Unet-32, Multinet-16 and the consistent model alike, which needs a GPU, and can be stopped and run
-again. "starter" compares the starter weights with BART. Both need MRI_BUNDLES_DATA; each prints rows of SSIM / NMSE.
+All need MRI_BUNDLES_DATA. "real" needs `bart` too, whose results are kept in FOLDER for the next run.
 """
 
-import contextlib
-import json
-import os
-import sys
+import argparse
+import hashlib
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
-from mri_bundles.io.fastmri import write_scan
-from peers import bart_reconstruction
+from bart_recipe import bart_reconstructions
+from brain_scans import (
+    DATA,
+    Trial,
+    altered_slices,
+    nmse,
+    real_slices,
+    rss,
+    scanner_mask,
+    simulated_trials,
+    trials,
+    varied_trials,
+)
+from PIL import Image, ImageDraw, ImageFont
+from scipy.optimize import least_squares
+from scipy.stats import gmean
 
-from mri_bundles.io.cases import read_cases, select
-from mri_bundles.io.raw import open_raw
-from mri_bundles.kspace.fourier import fftc, ifftc
+from mri_bundles import reconstruct
+from mri_bundles.kspace.error_estimate import ERROR_LIMIT, WEIGHTS
+from mri_bundles.kspace.fourier import ifftc
 from mri_bundles.metrics.image import image_quality
-from mri_bundles.simulate.brain import write_simulated_cohort
-from mri_bundles.transforms import LoadKspaced, MaskKspaced
-from mri_bundles.workflow.launch import run_bundle
-
-DATA = Path(os.environ["MRI_BUNDLES_DATA"]) / "brain"
-BART_WEIGHTS = (0.002, 0.01, 0.04)
+from mri_bundles.workflow.launch import load_model
 
 
-def run(folder: Path, configs: list[str], data: Path, **options: Any) -> Path:
-    output = folder / "out" / "_".join([data.name, *configs])
-    with contextlib.redirect_stdout(sys.stderr):
-        run_bundle("multinet_brain", configs, dataset_dir=data, output_dir=output, **options)
-    return output
+def bart_error(trial: Trial, folder: Path) -> float:
+    """With the better of BART's weights, chosen with the truth in hand."""
+    kspace = trial.full * trial.mask
+    kept = folder / f"{hashlib.sha256(kspace.tobytes()).hexdigest()[:16]}.npy"
+    if not kept.exists():
+        with tempfile.TemporaryDirectory() as scratch:
+            np.save(kept, bart_reconstructions(kspace, trial.mask, Path(scratch)))
+    return min(nmse(image, trial.full) for image in np.load(kept))
 
 
-def score(folder: Path, overlays: list[str], data: Path, **options: Any) -> str:
-    output = run(folder, ["train", "evaluate", *overlays], data, split="all", save_images=True, **options)
-    return "{ssim:.3f} / {nmse:.4f}".format(**json.loads((output / "summary.json").read_text()))
+def scored(trial: Trial) -> dict[str, str | float]:
+    """A scan that the model refuses counts with zero-filling's error."""
+    image, estimate = reconstruct(trial.full * trial.mask, return_error=True, error_limit=None)
+    zero_filled = rss(trial.full * trial.mask)
+    result = zero_filled if estimate > ERROR_LIMIT else image
+    return {
+        "slice": trial.name,
+        "mask": trial.kind,
+        "zero-filled": nmse(zero_filled, trial.full),
+        "ours": nmse(result, trial.full),
+        "SSIM": image_quality(torch.tensor(result[None]), torch.tensor(rss(trial.full)[None]), "uniform")["ssim"],
+        "estimate / true": estimate / nmse(image, trial.full),
+    }
 
 
-def real_slice(folder: Path, coils: int) -> Path:
-    """The one real, fully sampled slice under ten file names, which gives it ten masks."""
-    kspace = torch.tensor(np.load(DATA / "kspace/prescan_16coil.npy"), dtype=torch.complex64).mT[None, :: 16 // coils]
-    for mask in range(10):
-        target = ifftc(kspace).norm(dim=1).numpy()
-        write_scan(folder / f"real{coils}/mask{mask}.h5", kspace.numpy(), target, patient="real", acquisition="")
-    return folder / f"real{coils}"
+def show(table: pd.DataFrame) -> None:
+    print(table.to_string(float_format="{:.3g}".format), end="\n\n", flush=True)
 
 
-def test_patient(folder: Path, slices: int, *, one_array: bool) -> Path:
-    """The scans of the patient whom seed 0 holds out."""
-    if not (cohort := folder / f"test{slices}").exists():
-        write_simulated_cohort(cohort, DATA / "images/patient19", seed=1, slices=slices, one_array=one_array)
-    return cohort
+def show_estimates(ratios: pd.Series) -> None:
+    within = ratios.between(0.5, 2).sum()
+    print(f"estimate within a factor of two: {within} of {len(ratios)} ({ratios.min():.2f} to {ratios.max():.2f})\n")
 
 
-def papers(folder: Path) -> None:
-    if not (training := folder / "training").exists():
-        write_simulated_cohort(training, DATA / "images", slices=4, variants=12, one_array=True)
-    cases = read_cases(training, kind="raw")
-    assert {case.patient for case in select(cases, "test", 0)} == {"patient19"}
-    tests = [test_patient(folder, 16, one_array=True), real_slice(folder, 16)]
-    for acceleration in ("r4", "r8"):
-        print(acceleration, "zero-filled", *(score(folder, [acceleration, "naive"], data) for data in tests), sep=" | ")
-        for model in ("unet32", "multinet", "consistent"):
-            overlays = [acceleration, *([model] * (model != "multinet"))]
-            weights = {"checkpoint": folder / f"{model}_{acceleration}.pt", "starter": None}
-            schedule = (
-                {"learning_rate": 0.003, "strip_rows": None} if model == "consistent" else {"scheduler#step_size": 8}
-            )
-            length = {"epochs": 10, "steps_per_epoch": 300, "val_interval": 5}
-            run(folder, ["train", *overlays], training, resume=True, **weights | schedule | length)
-            print(
-                acceleration,
-                model,
-                *(score(folder, overlays, data, **weights) for data in tests),
-                sep=" | ",
-                flush=True,
-            )
-
-
-def bart_score(folder: Path, data: Path, acceleration: int) -> str:
-    """On our masks, with two favours that no user has: the best of three weights, and a gain fitted to the truth."""
-    masking = MaskKspaced(acceleration=acceleration, centre_fraction=None, pattern="random")
-    scores: dict[float, list[dict[str, float]]] = {weight: [] for weight in BART_WEIGHTS}
-    for case in read_cases(data, kind="raw"):
-        scan = open_raw(case.image)
-        slices = [LoadKspaced(target=True)({"raw": scan, "slice": index}) for index in range(scan.slices)]
-        target = torch.cat([one["reference"] for one in slices])
-        masked = [
-            fftc(ifftc(torch.tensor(one["kspace"]), (-2,))[:, one["rows"]], (-2,)) * masking(one)["mask"]
-            for one in slices
-        ]
-        central = round(scan.width * 0.32 / acceleration)
-        for weight, rows in scores.items():
-            images = torch.tensor(
-                np.stack([bart_reconstruction(one.numpy(), central, weight, folder) for one in masked])
-            )
-            rows.append(image_quality(images * (images * target).sum() / images.square().sum(), target, "uniform"))
-    ssim, nmse = min(
-        (np.mean([[row["ssim"], row["nmse"]] for row in rows], 0) for rows in scores.values()), key=lambda pair: pair[1]
-    )
-    return f"{ssim:.3f} / {nmse:.4f}"
-
-
-def starter(folder: Path) -> None:
-    simulated = test_patient(folder, 3, one_array=False)
-    for data, acceleration in ((simulated, 4), (simulated, 8), (real_slice(folder, 16), 4), (real_slice(folder, 8), 4)):
-        ours = [score(folder, [f"r{acceleration}", model], data) for model in ("naive", "consistent")]
-        print(
-            data.name,
-            f"R{acceleration}",
-            ours[0],
-            bart_score(folder, data, acceleration),
-            ours[1],
-            sep=" | ",
-            flush=True,
+def beside_bart(cases: Iterable[Trial], folder: Path) -> None:
+    table = pd.DataFrame([scored(trial) | {"BART": bart_error(trial, folder)} for trial in cases])
+    table["ratio"] = table["ours"] / table["BART"]
+    by_slice = table.groupby(["mask", "slice"])[["zero-filled", "BART", "ours", "ratio"]].agg(gmean)
+    show(by_slice)
+    show(
+        pd.DataFrame(
+            {"ratio": by_slice["ratio"].groupby("mask").agg(gmean), "worst": table.groupby("mask")["ratio"].max()}
         )
+    )
+    show_estimates(table["estimate / true"])
+
+
+def real(folder: Path) -> None:
+    """NMSE beside BART's, as geometric means over the masks and then over the slices."""
+    beside_bart(trials(real_slices()), folder)
+    beside_bart(trials(altered_slices(), most=1), folder)
+
+
+def simulated(_: Path) -> None:
+    show(pd.DataFrame(map(scored, simulated_trials())).groupby("mask").mean(numeric_only=True))
+
+
+def sampling(_: Path) -> None:
+    """The real slices from full sampling to R12, under partial Fourier, and under a 2D mask."""
+    rows = []
+    for name, full in real_slices().items():
+        height, width = full.shape[1:]
+        masks = {f"R{step}": scanner_mask(width, step, 0) for step in (1, 2, 3, 4, 5, 6, 8, 12)}
+        masks["6/8 partial Fourier"] = np.arange(width) >= width // 4
+        masks["the same at R2"] = masks["6/8 partial Fourier"] & masks["R2"]
+        centre = np.outer(scanner_mask(height, height, -1), scanner_mask(width, width, -1))
+        masks["2D, an eighth"] = centre | (np.random.default_rng(0).random(centre.shape) < 1 / 8)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            rows += [scored(Trial(name, kind, full, mask)) for kind, mask in masks.items()]
+    table = pd.DataFrame(rows)
+    show(table.set_index(["slice", "mask"]))
+    show_estimates(table.query("mask != 'R1'")["estimate / true"])
+
+
+def estimate(_: Path) -> None:
+    """Fit the weights of kspace/error_estimate.py, on simulated scans of the validation patient."""
+    network, signs, errors = load_model("multinet_brain", ["inference", "consistent"], device="cpu").network, [], []
+    for trial in varied_trials("patient20", 120):
+        with torch.no_grad():
+            result = network(
+                ifftc(torch.tensor(trial.full * trial.mask))[None], torch.tensor(trial.mask).view(1, 1, 1, -1)
+            )
+        signs.append([float(result[name]) for name in WEIGHTS])
+        errors.append(nmse(result["pred"][0, 0].numpy(), trial.full))
+    shares = np.array(signs) / np.array(errors)[:, None]
+    fit = least_squares(lambda logs: np.log(shares @ np.exp(logs)), np.zeros(len(WEIGHTS)), loss="soft_l1", f_scale=0.3)
+    print(dict(zip(WEIGHTS, np.exp(fit.x).round(2).tolist(), strict=True)))
+    show_estimates(pd.Series(shares @ np.exp(fit.x)))
+
+
+def picture(folder: Path) -> None:
+    """docs/pictures/brain.jpg: the real slice that was measured with 12% of its samples."""
+    kspace = np.load(DATA / "kspace/undersampled_8coil.npy")
+    panels = {
+        "Measured: 12% of k-space": 1.0 * kspace.any(0),
+        "Zero-filled": rss(kspace),
+        "reconstruct(kspace)": reconstruct(kspace),
+    }
+    height, width = 2 * np.array(kspace.shape[1:])
+    page = Image.new("L", (len(panels) * width, height + 36))
+    for number, (title, image) in enumerate(panels.items()):
+        grey = Image.fromarray((255 * (image / np.quantile(image, 0.995)).clip(0, 1)).astype(np.uint8))
+        page.paste(grey.resize((width, height), Image.Resampling.BICUBIC), (number * width, 36))
+        ImageDraw.Draw(page).text(((number + 0.5) * width, 18), title, 255, ImageFont.load_default(20), "mm")
+    page.save(folder / "brain.jpg", quality=85)
 
 
 if __name__ == "__main__":
-    {"papers": papers, "starter": starter}[sys.argv[1]](Path(sys.argv[2]))
+    jobs = {job.__name__: job for job in (real, simulated, sampling, estimate, picture)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=jobs)
+    parser.add_argument("folder", type=Path)
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
+    jobs[options.job](options.folder)

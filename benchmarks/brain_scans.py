@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from mri_bundles.io.volumes import read_volume, to_axial
 from mri_bundles.kspace.fourier import centre_crop, fftc, ifftc
 from mri_bundles.kspace.masks import brain_mask
+from mri_bundles.simulate.brain_images import plain_scan, varied_scan
 
 DATA = Path(os.environ["MRI_BUNDLES_DATA"]) / "brain"
 
@@ -72,3 +75,30 @@ def trials(slices: dict[str, np.ndarray], most: int = 4) -> Iterator[Trial]:
                 yield Trial(name, f"scanner R{acceleration}", full, scanner_mask(width, acceleration, offset))
         for seed in range(most * (width > 64)):  # of 64 lines, this mask leaves five to calibrate on: too few for BART
             yield Trial(name, "random R4", full, brain_mask(width, 4, None, "random", np.random.RandomState(seed)))
+
+
+def volumes(patient: str) -> list[torch.Tensor]:
+    files = sorted((DATA / "images" / patient).iterdir())
+    return [torch.tensor(to_axial(read_volume(file)).array.T.astype(np.float32)) for file in files]
+
+
+def simulated_trials() -> Iterator[Trial]:
+    """Three slices of each scan of the test patient, 320 x 320 under 16 coils, with fastMRI's random masks."""
+    for number, volume in enumerate(volumes("patient19")):
+        scan = fftc(plain_scan(volume, 3, 320, 16, np.random.default_rng(number), one_array=False)).numpy()
+        for (index, full), acceleration in product(enumerate(scan), (4, 8)):
+            mask = brain_mask(320, acceleration, None, "random", np.random.RandomState(3 * number + index))
+            yield Trial("simulated", f"random R{acceleration}", full, mask)
+
+
+def varied_trials(patient: str, count: int) -> Iterator[Trial]:
+    """Slices of one patient as the starter's training draws them: any pose, coils, noise, fold-over and mask."""
+    scans, random = volumes(patient), np.random.default_rng(0)
+    for number in range(count):
+        size, coils = int(random.choice([64, 96, 128, 160, 192, 256])), int(random.choice([4, 6, 8, 12]))
+        width = 8 * round(size * random.uniform(0.6, 0.8) / 8) if random.random() < 0.25 else size
+        full = fftc(varied_scan(scans[number % len(scans)], 1, size, coils, random, width=width))[0].numpy()
+        pattern = ("scanner", "random")[number // len(scans) % 2]
+        acceleration = int(random.choice([2, 3, 4, 4, 6, 8]))
+        mask = brain_mask(width, acceleration, None, pattern, np.random.RandomState(number))
+        yield Trial("varied", f"{pattern} R{acceleration}", full, mask)
