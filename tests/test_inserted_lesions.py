@@ -12,7 +12,7 @@ from mri_bundles.io.cases import Case, read_cases, write_cases
 from mri_bundles.io.tables import read_table, write_table
 from mri_bundles.io.volumes import read_volume, to_axial, write_volume
 from mri_bundles.networks.checkpoint import read_weights
-from mri_bundles.networks.partial_labels import PartialLabelLoss
+from mri_bundles.networks.partial_labels import GLAND, LESION, UNKNOWN, PartialLabelLoss
 from mri_bundles.simulate.lesion_stream import RandLesionCropd
 from mri_bundles.simulate.lesions import Gland
 from runs import DETECT, run
@@ -124,15 +124,19 @@ def test_training_crops_mark_the_dark_places_and_leave_findings_unknown(scans):
     for seed in range(4):
         sample = crops.set_random_state(seed)({"case": read_cases(scans, kind="volume")[0]})
         image, target = sample["image"].as_tensor(), sample["lesion_crop"]
-        assert image[target == 1].median() < image[target == -1].median() - 0.3
-        assert 0.4 < (target == -1).sum() * 3 / (4 / 3 * np.pi * 10**3) < 2.5  # a ball of 10 mm, under a random zoom
+        assert image[target == LESION].median() < image[target == UNKNOWN].median() - 0.3
+        assert image[target == LESION].median() < image[target == GLAND].median() - 0.3
+        assert 0.4 < (target == UNKNOWN).sum() * 3 / (4 / 3 * np.pi * 10**3) < 2.5  # a ball of 10 mm, under a random zoom
 
 
-def test_the_loss_learns_nothing_from_unknown_places():
-    target = torch.tensor([[[-1.0, 0.0, 1.0]]])
+def test_the_loss_orders_outside_gland_and_lesion_and_learns_nothing_from_unknown_places():
+    target = torch.tensor([[[UNKNOWN, 0, GLAND, LESION]]])
+    logits = torch.full_like(target, -8, requires_grad=True)
+    PartialLabelLoss(lesion_weight=4, gland_weight=0.4)(logits, target).backward()
+    assert logits.grad.sign().flatten().tolist() == [0, 1, -1, -1]
     logits = torch.zeros_like(target, requires_grad=True)
-    PartialLabelLoss(lesion_weight=4)(logits, target).backward()
-    assert logits.grad.sign().flatten().tolist() == [0, 1, -1]
+    PartialLabelLoss(lesion_weight=4, gland_weight=0.4)(logits, target).backward()
+    assert logits.grad.sign().flatten().tolist() == [0, 1, 1, -1]
 
 
 def test_each_stage_of_the_detectors_recipe_starts_from_the_last(phantoms, tmp_path):

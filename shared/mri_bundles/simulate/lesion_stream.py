@@ -15,11 +15,11 @@ from mri_bundles.io.cases import Case
 from mri_bundles.io.geometry import LPS_TO_RAS, Volume
 from mri_bundles.io.prostate import read_axial, without_padding
 from mri_bundles.io.tables import read_table
+from mri_bundles.networks.partial_labels import GLAND, LESION, UNKNOWN
 from mri_bundles.simulate.lesions import Gland
 from mri_bundles.simulate.regions import prostate_region, region_files
 from mri_bundles.transforms.sample import Sample
 
-UNKNOWN = -1.0
 FINDING_MM = 10.0  # the radius around a finding that counts as neither lesion nor normal
 
 
@@ -56,15 +56,15 @@ class RandLesionCropd(RandomizableTransform):
         random = np.random.default_rng(self.R.randint(2**31))
         count = int(random.integers(*self.lesions, endpoint=True))
         image, lesions = gland.with_lesions(count, random, sizes=self.sizes, contrasts=self.contrasts, occupied=unknown)
-        target = unknown * np.float32(UNKNOWN)
+        target = np.where(unknown, np.float32(UNKNOWN), gland.region * np.float32(GLAND))
         for lesion in lesions:
-            target[lesion.box][lesion.voxels] = 1
+            target[lesion.box][lesion.voxels] = LESION
         view, axes = _View(gland, self.spacing, random), self._axes(random)
         sparse = [torch.linspace(-side / 2, side / 2, 16) for side in self.crop]
         whole, part = view.intensities(image, sparse), _retextured(view.intensities(image, axes), random)
         scan = MetaTensor((part - whole.mean()) / whole.std(), affine=torch.tensor([*self.spacing, 1]).diag())
         labels = view.labels(target, axes)
-        return data | {"image": scan, "scan": scan, "lesion_crop": labels, "lesions": labels > 0}
+        return data | {"image": scan, "scan": scan, "lesion_crop": labels, "lesions": labels == LESION}
 
     def _axes(self, random: np.random.Generator) -> list[Tensor]:
         """The voxels of a random part of the crop. Most parts hold the gland; the others show what lies around it."""
