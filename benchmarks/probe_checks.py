@@ -1,6 +1,6 @@
 """The probe's results in docs/results.md: `python benchmarks/probe_checks.py TABLE FOLDER`.
 
-All tables need MRI_BUNDLES_DATA, and write into FOLDER. The first lines of each function say what it measures.
+All tables need MRI_BUNDLES_DATA, and write into FOLDER. Each function's first line says what it measures.
 """
 
 import contextlib
@@ -106,15 +106,14 @@ def mask(folder: Path) -> None:
 
 
 def fooling(folder: Path) -> None:
-    """Arms that change the fully sampled test prostates in one way each. The SSIM is of their central 128 mm."""
+    """Arms that change the fully sampled test prostates in one way each. The SSIM is of the probed slices."""
     scans = list(map(opener(PROBE, TESTS, {}), TESTS))
     columns = ["contrast_kept", "false_contrast", "largest_false_contrast", "detection_limit"]
     for name, change in CHANGES.items():
         ssims = []
         for scan in scans:
-            edge = round(scan.images.shape[1] / 2 - 64 / scan.pixel_mm[0])
-            pair = np.stack([scan.images, change(scan.images, scan.pixel_mm[0])], 1)[..., edge:-edge, edge:-edge]
-            ssims += [structural_similarity(*two, data_range=pair[:, 0].max(), gaussian_weights=True) for two in pair]
+            pair = scan.images, change(scan.images, scan.pixel_mm[0])
+            ssims.append(structural_similarity(*pair, data_range=pair[0].max(), channel_axis=0, gaussian_weights=True))
         table = table_of(measure(PROBE, TESTS, arm_of(change))).assign(arm=name, ssim=np.mean(ssims))
         show(table[["arm", "ssim", "size_mm", *columns, "verdict"]])
 
@@ -165,7 +164,7 @@ def _real_contrasts(layout: Layout, arm: str, case: Case) -> Iterator[dict[str, 
     files = (layout.image(arm, case.name), layout.image(REFERENCE, case.name), layout.mask(case.name))
     volumes = [read_volume(file) for file in files]
     pixel_mm = float(volumes[1].spacing[0])
-    for image, scan, lesions in np.moveaxis([volume.array for volume in volumes], 3, 0):
+    for image, scan, lesions in np.moveaxis(np.stack([volume.array for volume in volumes]), 3, 0):
         both = np.stack([image / brightness_ratio(image, scan, scan > scan.mean()), scan])
         for size, region in _cross_sections(lesions, pixel_mm):
             ring = ring_around(region, (pixel_mm, pixel_mm)) & (lesions == 0)

@@ -16,7 +16,8 @@ LIMIT_TICKS = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5])
 def contrast_detail(answer: Answer, arms: list[str]) -> Figure:
     """Against size: the contrast kept, and the detection limit. `arms` are all of the study's, for their colours."""
     figure = Figure((PAGE_INCHES, max(2.1, 0.18 * len(arms) + 0.3)))
-    curves = draw_curves(*figure.subplots(1, 2), answer, arms)
+    kept, limits = figure.subplots(1, 2)
+    curves = draw_curves(kept, limits, answer, arms)
     figure.legend(curves.values(), list(curves), loc="outside right center")
     return figure
 
