@@ -19,10 +19,12 @@ from skimage.metrics import structural_similarity
 
 from mri_bundles.cli import main
 from mri_bundles.io.cases import Case, read_cases, select, write_cases
+from mri_bundles.io.prostate import read_axial
 from mri_bundles.io.volumes import read_volume, to_axial, volumes_by_name, write_volume
 from mri_bundles.memory import keep_freed_memory
 from mri_bundles.metrics.contrast import brightness_ratio, contrast_of, ring_around
 from mri_bundles.simulate.brain import write_simulated_cohort
+from mri_bundles.simulate.regions import read_region
 from mri_bundles.study.layout import REFERENCE, Layout
 from mri_bundles.study.probe import strips
 from mri_bundles.study.probe.arms import Arm, network_arm
@@ -118,6 +120,15 @@ def fooling(folder: Path) -> None:
         show(table[["arm", "ssim", "size_mm", *columns, "verdict"]])
 
 
+def region(folder: Path) -> None:
+    """The share of the default region that lies inside the gland, by the model-labelled masks of 15 patients."""
+    shares = {}
+    for scan in map(opener(PROBE, PROSTATES[:6], {}), PROSTATES):  # the slices of a probe of six scans
+        gland = read_region(DATA / f"prostate15/glands/{scan.case.name}.nii.gz", read_axial(scan.case.image)[0])
+        shares[scan.case.name] = gland.T[scan.slices][scan.region].mean()
+    print(pd.Series(shares).sort_values().round(2).to_string())
+
+
 def shortcut(folder: Path) -> None:
     """How far the readings from strips lie from those of whole slices."""
     for acceleration in (4, 8):
@@ -193,6 +204,16 @@ def real_lesions(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    tables = (calibration, calibration_without_network, intervals, mask, fooling, shortcut, accelerations, real_lesions)
+    tables = (
+        calibration,
+        calibration_without_network,
+        intervals,
+        mask,
+        fooling,
+        region,
+        shortcut,
+        accelerations,
+        real_lesions,
+    )
     with keep_freed_memory():
         {table.__name__: table for table in tables}[sys.argv[1]](Path(sys.argv[2]))

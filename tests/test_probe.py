@@ -219,6 +219,14 @@ def test_a_mask_is_named_after_its_case_or_its_scan_but_is_never_shared(tmp_path
         region_files(tmp_path, cases)
 
 
+def test_the_prostates_default_region_leaves_out_a_dark_rectum(tmp_path):
+    voxels = np.full((64, 64, 3), 100, np.float32)
+    voxels[:, 42:] = 40
+    write_volume(tmp_path / "scan.nii.gz", voxels, np.diag([-1, -1, 3, 1]))
+    scan = scan_of(Case("scan", "scan", tmp_path / "scan.nii.gz"))
+    assert (scan.images[scan.region] == 100).all() and scan.region[1].sum() > 1000
+
+
 def test_the_brains_default_region_leaves_out_scalp_fluid_and_the_top_of_the_head():
     y, x = np.ogrid[-100:100:2, -100:100:2]
     distance = np.hypot(y, x)

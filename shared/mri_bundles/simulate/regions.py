@@ -12,6 +12,7 @@ from mri_bundles.io.cases import Case
 from mri_bundles.io.files import file_stem
 from mri_bundles.io.formats import scan_name
 from mri_bundles.io.volumes import Volume, read_label, volumes_by_name
+from mri_bundles.metrics.regions import bounding_box
 from mri_bundles.wording import some
 
 PROSTATE_MM = (44, 36, 30)  # wide, deep and high: a small gland
@@ -46,6 +47,14 @@ def prostate_region(scan: Volume, mask: Path | None = None) -> np.ndarray:
     offsets = np.ix_(*(np.arange(size) - (size - 1) / 2 for size in scan.array.shape))
     x, y, z = (2 * offset * step / mm for offset, step, mm in zip(offsets, scan.spacing, PROSTATE_MM, strict=True))
     return x**2 + y**2 + z**2 <= 1
+
+
+def without_dark_tissue(scan: Volume, region: np.ndarray) -> np.ndarray:
+    """`region` without what is much darker than its median. Beside a prostate, that is the rectum, muscle and bone."""
+    box, kept = bounding_box(region), region.copy()
+    smooth = ndimage.gaussian_filter(scan.array[box].astype(np.float32), (*(2 / scan.spacing[:2]), 0))
+    kept[box] &= smooth > 0.7 * np.median(smooth[region[box]])
+    return kept
 
 
 def brain_region(images: np.ndarray, pixel_mm: Sequence[float]) -> np.ndarray:

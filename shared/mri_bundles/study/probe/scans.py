@@ -17,7 +17,7 @@ from mri_bundles.io.formats import is_raw
 from mri_bundles.io.raw import RawScan, open_raw
 from mri_bundles.io.volumes import Volume
 from mri_bundles.kspace.fourier import centre_crop, fftc, ifftc
-from mri_bundles.simulate.regions import brain_region, prostate_region, read_region, region_files
+from mri_bundles.simulate.regions import brain_region, prostate_region, read_region, region_files, without_dark_tissue
 from mri_bundles.study.probe.settings import Probe
 from mri_bundles.transforms import LoadKspaced, LoadScand
 from mri_bundles.transforms.sample import Sample
@@ -110,7 +110,7 @@ def _prostate_scan(case: Case, mask: Path | None, slices: int, acquisition: Mapp
     if acquisition.get("phase"):
         sample["phase"] = simulated_phase(image, axis, acquisition["mask_seed"])
     sample["acquired_lines"] = {axis: sample["acquired_lines"].get(axis) or acquired_band(volume.array, axis)}
-    region = prostate_region(volume, mask).T
+    region = (read_region(mask, volume) if mask else without_dark_tissue(volume, prostate_region(volume))).T
     chosen = _spread_over(region, slices, case)
     pixel_mm = float(volume.spacing[1]), float(volume.spacing[0])
     return ProstateScan(case, chosen, volume.array.T[chosen], region[chosen], pixel_mm, 1 + axis, sample)
