@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import shutil
 
 import numpy as np
@@ -114,6 +115,13 @@ def test_a_finding_opens_beside_r1_with_its_ring_on_the_lesion(visit, study):
     expect(page.locator(".ring").first).to_be_hidden()
     press(page, "ArrowRight")
     expect(page.locator("#view-title")).to_have_text(f"{CASES[1]}, lesion 1")
+
+
+def test_a_list_of_findings_can_be_searched(visit, study):
+    page = visit(study.file)
+    page.locator("#lost summary").click()
+    page.locator("#lost input").fill("CASE05 naive")
+    expect(page.locator("#lost tbody tr:visible")).to_have_text([re.compile(f"case05lesion 1{MILD}")])
 
 
 def test_pictures_beyond_the_limit_come_from_the_folder_and_the_report_says_so(visit, tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ from typing import Any
 
 from mri_bundles.study.pages.pictures import Comparison, Stack
 
-EMBEDDED_BYTES = 8_000_000  # the page then opens at once, and fits into an email
+EMBEDDED_BYTES = 5_000_000  # the page then opens at once, whatever the size of the cohort
 
 
 def data_url(content: bytes | str, kind: str) -> str:

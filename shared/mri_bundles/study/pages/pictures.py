@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import ceil, sqrt
 from pathlib import Path
 
@@ -30,6 +31,11 @@ def sheet(slices: np.ndarray) -> bytes:
     return png(tiled.reshape(-1, across * columns, *channels))
 
 
+@lru_cache(8)  # a page shows several previews of one case in a row
+def _decoded(picture: bytes) -> np.ndarray:
+    return np.asarray(Image.open(io.BytesIO(picture)))
+
+
 @dataclass(frozen=True)
 class Stack:
     """A `sheet`, or its file. `shape` is (slice, row, column), and `aspect` is a pixel's height over its width."""
@@ -50,7 +56,7 @@ class Stack:
 
     def slice(self, index: int) -> np.ndarray:
         _, rows, columns = self.shape
-        whole = np.asarray(Image.open(io.BytesIO(self.read())))
+        whole = _decoded(self.read())
         down, along = divmod(index, whole.shape[1] // columns)
         return whole[down * rows : (down + 1) * rows, along * columns : (along + 1) * columns]
 

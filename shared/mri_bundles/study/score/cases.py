@@ -22,36 +22,41 @@ from mri_bundles.study.tables import COPY_NMSE, Row
 def score_cases(layout: Layout, arm: str, scoring: Scoring, folds: int | None, cases: list[Case]) -> None:
     """`folds` is None without a detector."""
     for case in cases:
-        stored = [read_volume(layout.image(name, case.name)) for name in (arm, REFERENCE)]
-        image, scan = map(to_axial, stored)
+        scan = read_volume(layout.image(REFERENCE, case.name))
+        image = scan if arm == REFERENCE else read_volume(layout.image(arm, case.name))
         mask = read_volume(layout.mask(case.name)) if case.label else None
-        facts = json.loads(layout.facts(arm, case.name).read_bytes())
-        if scoring.crop:
-            quality = paper_quality(image, scan, mask and to_axial(mask), scoring)
-        else:
-            quality = fastmri_quality(*stored, scoring)
+        quality = _quality(image, scan, mask, scoring, json.loads(layout.facts(arm, case.name).read_bytes()))
         if np.isnan(quality["ssim"]):
             raise InputError(f"{case.image} is blank where its quality is scored. Export it again, or leave it out.")
-        quality |= split_error(image, scan, facts) if "lines" in facts else {}
-        quality |= {key: facts.get(key, nan) for key in ("lines_kept", "lines_acquired")}
-        error, energy = (np.linalg.norm(array.ravel("K")) ** 2 for array in (image.array - scan.array, scan.array))
-        scores: Row = {"quality": [quality | {"copy_of_r1": int(error < COPY_NMSE * energy)}]}
+        scores: Row = {"quality": [quality]}
         if mask:
             lesions = Volume(label_lesions(mask.array), mask.affine)
             scores["lesions"] = lesion_contrasts(image, scan, lesions)
-            scores |= {} if folds is None else _detection(layout, arm, case.name, lesions, scoring, folds)
+            if folds is not None:
+                scores |= _detection(layout, arm, case.name, lesions, scoring, folds)
         write_json(layout.scores(arm, case.name), scores)
 
 
+def _quality(image: Volume, scan: Volume, mask: Volume | None, scoring: Scoring, facts: Row) -> Row:
+    if scoring.crop:
+        image, scan = to_axial(image), to_axial(scan)
+        row = paper_quality(image, scan, mask and to_axial(mask), scoring)
+    else:
+        row = fastmri_quality(image, scan, scoring)
+    if "lines" in facts:
+        row |= split_error(image, scan, facts)
+    error, energy = (np.linalg.norm(array.ravel("K")) ** 2 for array in (image.array - scan.array, scan.array))
+    lines = {key: facts.get(key, nan) for key in ("lines_kept", "lines_acquired")}
+    return row | lines | {"copy_of_r1": int(error < COPY_NMSE * energy)}
+
+
 def _detection(layout: Layout, arm: str, case: str, lesions: Volume, scoring: Scoring, folds: int) -> Row:
-    reference = candidates_on(layout.heatmap(REFERENCE, case), lesions, scoring.candidates)
-    rows = []
+    in_r1 = layout.heatmap(REFERENCE, case)
+    reference, rows = candidates_on(in_r1, lesions, scoring.candidates), []
     for detector, file in layout.heatmaps(arm, case, folds).items():
-        candidates = candidates_on(file, lesions, scoring.candidates)
+        candidates = reference if file == in_r1 else candidates_on(file, lesions, scoring.candidates)
         found = finding_rows(candidates, lesions, scoring.hit, reference if detector == PRIMARY else None)
         rows += [{"detector": detector} | row for row in found]
-    heatmap = read_volume(layout.heatmap(arm, case)).array if arm == REFERENCE else None
-    on_scan = heatmap is not None and heatmap.shape == lesions.array.shape
-    return {"findings": rows} | (
-        {"not_searched": lesions_not_searched(heatmap, lesions.array, scoring.hit)} if on_scan else {}
-    )
+    if arm == REFERENCE and (heatmap := read_volume(in_r1).array).shape == lesions.array.shape:
+        return {"findings": rows, "not_searched": lesions_not_searched(heatmap, lesions.array, scoring.hit)}
+    return {"findings": rows}

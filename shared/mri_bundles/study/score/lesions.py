@@ -12,14 +12,14 @@ from mri_bundles.study.tables import Row
 
 
 def lesion_contrasts(image: Volume, scan: Volume, lesions: Volume) -> list[Row]:
-    """A row for each of the numbered `lesions`. `image` and `scan` are axial.
+    """A row for each of the numbered `lesions`.
 
     A lesion is compared with the ring around it in each of its slices, without other lesions and empty background.
     Its size is the diameter of a disc as large as its largest cross-section.
     """
     if not lesions.array.any():
         return []
-    lesions = to_axial(lesions)
+    image, scan, lesions = map(to_axial, (image, scan, lesions))
     pixel_mm = lesions.spacing[:2].tolist()
     own, reference = (volume.array - min(volume.array.min(), 0) for volume in (image, scan))  # z-scores are negative
     coarse = reference[::4, ::4]

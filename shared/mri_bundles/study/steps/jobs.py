@@ -1,6 +1,7 @@
 """A model of one of our bundles, as a study runs it. Nothing here imports torch until it runs."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -45,7 +46,7 @@ class Job:
 
     def overrides(self, base: str = "inference") -> dict[str, Any]:
         """An inference leaves out those that only a training reads."""
-        unread = self._training_keys() if base == "inference" else set()
+        unread = _training_keys(self.bundle) if base == "inference" else set()
         own = {key: value for key, value in self.own_overrides.items() if names_in(key)[0] not in unread}
         return own | {"seed": self.seed} | ({"checkpoint": str(self.checkpoint)} if self.checkpoint else {})
 
@@ -69,11 +70,9 @@ class Job:
         return starter_weights(self.bundle, self.settings("train"))
 
     def weight_files(self) -> list[Path]:
-        if not self.checkpoint:
-            return []
-        return [Path(str(self.checkpoint).replace("{fold}", str(fold))) for fold in range(self.folds)] or [
-            self.checkpoint
-        ]
+        if self.checkpoint and self.folds:
+            return [Path(str(self.checkpoint).replace("{fold}", str(fold))) for fold in range(self.folds)]
+        return [self.checkpoint] if self.checkpoint else []
 
     def code(self, base: str) -> str:
         """A hash of what the user's own modules do."""
@@ -81,7 +80,7 @@ class Job:
 
     def key(self, ledger: Ledger, base: str = "inference") -> str:
         """Changes with the settings, the weights and the user's code."""
-        ignored = INCIDENTAL | {"checkpoint"} | (self._training_keys() if base == "inference" else set())
+        ignored = INCIDENTAL | {"checkpoint"} | (_training_keys(self.bundle) if base == "inference" else set())
         settings = {key: value for key, value in self.settings(base).items() if names_in(key)[0] not in ignored}
         return key_of(settings, ledger.content(self.weight_files()), self.code(base))
 
@@ -97,8 +96,10 @@ class Job:
     def load(self) -> "Loaded":
         return load_model(self.bundle, self.configs(), **self.overrides())
 
-    def _training_keys(self) -> set[str]:
-        return effective_config(self.bundle, ["train"]).keys() - effective_config(self.bundle, ["inference"]).keys()
+
+@cache
+def _training_keys(bundle: str) -> set[str]:
+    return effective_config(bundle, ["train"]).keys() - effective_config(bundle, ["inference"]).keys()
 
 
 def job_of(name: str, bundle: str, model: Model, seed: int) -> Job:

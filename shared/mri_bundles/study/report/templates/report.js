@@ -1,3 +1,4 @@
+const LISTED_ROWS = 300;
 const album = JSON.parse(document.getElementById("album").textContent), dialog = document.querySelector("dialog");
 const viewer = new Viewer(dialog.querySelector(".viewer")), part = (name) => document.getElementById(`view-${name}`);
 let shown;
@@ -47,6 +48,21 @@ for (const heading of document.querySelectorAll("h1, h2[id]")) {
   const link = Object.assign(document.createElement("a"), { href: `#${heading.id}` });
   link.textContent = heading.dataset.short ?? heading.textContent;
   document.querySelector(".contents").append(link);
+}
+
+/** Thousands of rows take seconds to lay out, so a list shows only the first that match its search box. */
+function filter(list) {
+  const words = list.querySelector("input").value.toLowerCase().split(/\s+/);
+  let found = 0;
+  for (const row of list.querySelector("tbody").rows) {
+    const text = [...row.cells].slice(0, 4).map((cell) => cell.textContent.toLowerCase()).join(" ");
+    row.classList.toggle("unlisted", !words.every((word) => text.includes(word)) || ++found > LISTED_ROWS);
+  }
+  list.querySelector("output").value = found > LISTED_ROWS ? `The first ${LISTED_ROWS} of ${found} are shown.` : "";
+}
+
+for (const list of document.querySelectorAll(".findings")) {
+  list.querySelector("summary").onclick = list.oninput = () => filter(list);
 }
 
 window.onbeforeprint = () => document.querySelectorAll("details:not(.other)").forEach((list) => (list.open = true));
