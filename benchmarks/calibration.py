@@ -104,8 +104,8 @@ def draw_cohort(random: np.random.Generator, scenario: Scenario, patients: int) 
     for confidences in (reference, arm):
         found: dict[str, list[Finding]] = {str(p): [] for p in range(patients)}
         for patient, lesion, confidence in zip(owner.tolist(), is_lesion.tolist(), confidences.tolist(), strict=True):
-            kind = "false_positive" if not lesion else "hit" if confidence else "miss"
-            found[str(patient)].append(Finding(kind, lesion, 1, confidence, 0))
+            one = Finding("false_positive" if not lesion else "hit" if confidence else "miss", lesion, 1, confidence, 0)
+            found[str(patient)].append(one)
         curves.append(Froc({case: found[patient] for case, patient in patient_of.items()}, patient_of))
     return curves
 
@@ -133,8 +133,8 @@ class Trial:
         return sensitivity_band(estimate, replicates, lesion_patients=self.lesion_patients)
 
 
-def covers(bounds: Sequence, truth: float | np.ndarray) -> bool | np.ndarray:
-    return (bounds[0] <= truth) & (truth <= bounds[1])
+def covers(bounds: Sequence | np.ndarray, truth: float | np.ndarray) -> np.ndarray:
+    return np.logical_and(bounds[0] <= truth, truth <= bounds[1])
 
 
 def calibrate(scenario: Scenario, *, patients: int, cohorts: int, replicates: int = REPLICATES) -> dict[str, float]:

@@ -67,7 +67,8 @@ def test_one_of_the_papers_arms_can_stand_alone(tmp_path):
     [
         ("margn: 0.1", 'no key "margn". Did you mean "margin"'),
         ("arms: {a: {foldr: x}}", 'arms > a has no key "foldr". Did you mean "folder"'),
-        ("margin: 5%", "margin holds '5%', but must be a number"),
+        ("margin: 5%", "margin holds the text '5%', but must be a number"),
+        ("arms:\n\ta: {folder: x}", "spaces, not tabs"),
         ("margin: 5", "between 0 and 0.5"),
         ("margin: .nan", "between 0 and 0.5"),
         ("overlays: quick", "must be a list"),

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 from mri_bundles.commands.arguments import between
 from mri_bundles.errors import InputError
@@ -52,7 +53,7 @@ def run(options: Namespace) -> None:
     print(f"wrote {counted(options.write(options), 'case')}; give a bundle --dataset_dir {folder}")
 
 
-def _shared(options: Namespace) -> dict[str, int]:
+def _shared(options: Namespace) -> dict[str, Any]:
     return {"seed": options.seed} | ({"slices": options.slices} if options.slices else {})
 
 

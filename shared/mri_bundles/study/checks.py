@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from mri_bundles.errors import InputError
+from mri_bundles.io.cases import select
 from mri_bundles.metrics.statistics import FEWEST_LESIONS, fewest_lesion_patients, too_few_for_a_verdict
 from mri_bundles.study.layout import REFERENCE
-from mri_bundles.study.plan import Plan
+from mri_bundles.study.plan import WITHOUT_DETECTOR, Plan
 from mri_bundles.study.steps.jobs import Job
 from mri_bundles.study.steps.steps import Steps, release_key
 from mri_bundles.study.tables import Row
@@ -37,9 +38,30 @@ class Checks:
             self.parameters[name], self.seen[name] = answer["parameters"], set(answer["seen"])
         for job in untrained:
             if self.parameters[job.name]:
-                self.plan.check_training(job)
+                self._refuse_impossible_training(job)
             else:
                 self.plan.update(replace(job, weights="none", folds=0))
+
+    def _refuse_impossible_training(self, job: Job) -> None:
+        cases = self.plan.study.cases
+        if self.plan.study.split == "all":
+            raise InputError(
+                f"`split: all` would score the cases that {job.name} is trained on. "
+                "Give it a `checkpoint`, or remove `split: all`."
+            )
+        if not job.folds:
+            for split in ("train", "val"):
+                select(self.plan.listed, split, 0)
+            return
+        if any(case.split == "val" for case in self.plan.listed):
+            raise InputError(f'{cases} has "val" cases, so all folds would be alike. Mark them "train".')
+        labelled = {case.patient: case.fold for case in self.plan.training_cases(job)}
+        if empty := sorted(set(range(job.folds)) - set(labelled.values())):
+            raise InputError(
+                f"The detector needs a labelled training patient in each of {job.folds} folds, but {cases} has "
+                f"{counted(len(labelled), 'such patient')}, and none in fold {empty[0]}. Add patients, or use the "
+                f"shipped weights with `detector: {{overlays: [pretrained]}}`. {WITHOUT_DETECTOR}"
+            )
 
     @cached_property
     def scans(self) -> dict[str, Row]:

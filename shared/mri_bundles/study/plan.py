@@ -17,10 +17,10 @@ from mri_bundles.study.score.rules import scoring_of
 from mri_bundles.study.settings import Arm, Study
 from mri_bundles.study.steps.commands import Command
 from mri_bundles.study.steps.jobs import FOLDS, Job, job_of
-from mri_bundles.wording import counted, some
+from mri_bundles.wording import some
 
 DETECTOR = "the detector"
-_WITHOUT_DETECTOR = "To compare image quality alone, add this line to the study's YAML file:\n  detector: false"
+WITHOUT_DETECTOR = "To compare image quality alone, add this line to the study's YAML file:\n  detector: false"
 _WITHOUT_TRAINING = """To compare every scan's image quality without training, add these lines to the study's YAML file:
   detector: false
   split: all
@@ -51,7 +51,7 @@ class Plan:
         if not self.labelled:
             raise InputError(
                 f'No case in the split "{study.split}" of {study.cases} has a lesion mask in `label`. '
-                + _WITHOUT_DETECTOR
+                + WITHOUT_DETECTOR
             )
         self.cases = self._with_fitting_coils(self.labelled)
         self.outside = {arm.name: _outside_images(arm.name, arm.folder, self.cases) for arm in study.arms if arm.folder}
@@ -76,27 +76,6 @@ class Plan:
     def training_cases(self, job: Job) -> list[Case]:
         """Those that a training reads, validation included."""
         return [case for case in self.listed if case.split != "test" and (case.label or job.name != DETECTOR)]
-
-    def check_training(self, job: Job) -> None:
-        cases = self.study.cases
-        if self.study.split == "all":
-            raise InputError(
-                f"`split: all` would score the cases that {job.name} is trained on. "
-                "Give it a `checkpoint`, or remove `split: all`."
-            )
-        if not job.folds:
-            for split in ("train", "val"):
-                select(self.listed, split, 0)
-            return
-        if any(case.split == "val" for case in self.listed):
-            raise InputError(f'{cases} has "val" cases, so all folds would be alike. Mark them "train".')
-        labelled = {case.patient: case.fold for case in self.training_cases(job)}
-        if empty := sorted(set(range(job.folds)) - set(labelled.values())):
-            raise InputError(
-                f"The detector needs a labelled training patient in each of {job.folds} folds, but {cases} has "
-                f"{counted(len(labelled), 'such patient')}, and none in fold {empty[0]}. Add patients, or use the "
-                f"shipped weights with `detector: {{overlays: [pretrained]}}`. {_WITHOUT_DETECTOR}"
-            )
 
     def _maker(self, arm: Arm) -> Maker:
         organ = self.study.organ

@@ -115,7 +115,8 @@ def read_study_file(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} cannot be read: {error.strerror}. docs/study.md shows a study.yaml.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}, line {line}: {error.problem}. Correct the YAML there.") from None
+        advice = "Indent with spaces, not tabs" if r"'\t'" in str(error.problem) else "Correct the YAML there"
+        raise InputError(f"{path}, line {line}: {error.problem}. {advice}.") from None
     except yaml.YAMLError:
         raise InputError(f"{path} is not text in UTF-8. Save it so.") from None
     for problem in Draft202012Validator(STUDY).iter_errors(content):
@@ -133,4 +134,5 @@ def _explain(problem: ValidationError) -> str:
     if problem.validator == "required":
         return "`cases` is missing. Give the path of a cases.csv, which `mri-bundles prepare` writes."
     found = "nothing" if problem.instance is None else repr(problem.instance)
+    found = f"the text {found}" if isinstance(problem.instance, str) else found
     return f"{where} holds {found}, but must be {rule['description']}."

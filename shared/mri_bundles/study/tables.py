@@ -74,12 +74,6 @@ class Tables:
             return volume_file(layout.arm(arm, "reconstruction") / "images", case)
         return layout.image(arm, case)
 
-    def heatmap(self, arm: str, case: str) -> Path:
-        return Layout(self.output).heatmap(arm, case)
-
-    def mask(self, case: str) -> Path:
-        return Layout(self.output).mask(case)
-
     def readings(self, arm: str, detector: str = PRIMARY) -> pd.DataFrame:
         """The findings of one detector in one arm."""
         return self.findings[(self.findings["arm"] == arm) & (self.findings["detector"] == detector)]

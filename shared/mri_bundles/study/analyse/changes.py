@@ -32,7 +32,7 @@ def operating_threshold(tables: Tables, false_positives_per_patient: float) -> f
 def changes(tables: Tables, arm: str, threshold: float) -> pd.DataFrame:
     """A row for every lesion, and for every false candidate above `threshold` on either side; largest change first."""
     before, after = _by_case(tables, REFERENCE), _by_case(tables, arm)
-    rows = []
+    rows: list[Row] = []
     for case in tables.patients:
         for what, statuses, pairs in (
             ("lesion", LESION_STATUS, _lesion_pairs(before[case], after[case])),

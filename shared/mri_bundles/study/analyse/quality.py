@@ -38,7 +38,7 @@ class Quality:
 
     def against(self, baseline: "Quality") -> Row:
         """The paired gains, and Wilcoxon's test with each patient's scans averaged."""
-        row = {}
+        row: Row = {}
         for name in MEASURES:
             gain = self.cases[name] - baseline.cases[name]
             row |= _mean(f"{name}_gain", self.cohort.mean(gain))

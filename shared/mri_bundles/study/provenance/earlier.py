@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-UNKNOWN_MODEL = dict.fromkeys(
+UNKNOWN_MODEL: dict[str, Any] = dict.fromkeys(
     (
         *("kind", "model", "about_model", "weights", "about_weights", "hash"),
         *("parameters", "seen_cases", "command", "training"),

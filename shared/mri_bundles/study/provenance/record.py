@@ -24,7 +24,7 @@ def provenance(plan: Plan, checks: Checks, ledger: Ledger, *, data: str) -> Row:
     """`data` is a hash of the scored cases."""
     study = plan.study
     groups = group_names({name: maker.acquisition for name, maker in plan.makers.items()})
-    arms = {REFERENCE: {"kind": "reference", "group": "", "acquisition": None}}
+    arms: dict[str, Row] = {REFERENCE: {"kind": "reference", "group": "", "acquisition": None}}
     for name, files in plan.outside.items():
         arms[name] = {
             "kind": "folder",

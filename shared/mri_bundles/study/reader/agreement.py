@@ -64,7 +64,8 @@ def cohen(first: dict[str, bool], second: dict[str, bool]) -> dict[str, Any]:
     cells = Counter((first[pair], second[pair]) for pair in first.keys() & second.keys())
     outcomes = [(True, True), (False, False), (True, False), (False, True)]
     counts = np.array([cells[outcome] for outcome in outcomes])
-    return _summary(counts, lambda shares: cohens_kappa(*np.array(outcomes).T, shares), agreed=counts[:2].sum())
+    by_first, by_second = np.array(outcomes).T
+    return _summary(counts, lambda shares: cohens_kappa(by_first, by_second, shares), agreed=counts[:2].sum())
 
 
 def fleiss(readers: list[dict[str, bool]]) -> dict[str, Any]:

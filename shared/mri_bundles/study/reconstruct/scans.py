@@ -52,8 +52,8 @@ def acquire_samples(model: Model, loaded: Iterable[Sample]) -> Acquired:
     return _RawScan(model, samples) if is_raw(samples[0]["case"].image) else _Volume(model, *samples)
 
 
-def _lines(sample: dict[str, Any]) -> dict[str, Any]:
-    return {key: sample[key] for key in ("lines_kept", "lines_acquired")}
+def _lines(sample: Sample) -> dict[str, Any]:
+    return {"lines_kept": sample["lines_kept"], "lines_acquired": sample["lines_acquired"]}
 
 
 class _Volume(Acquired):

@@ -21,7 +21,9 @@ def value(key: str, style: str = ".3f", tone: str = "") -> Callable[[Row], Cell]
 
     def cell(row: Row) -> Cell:
         estimate, low, high = (row.get(name, nan) for name in (key, f"{key}_low", f"{key}_high"))
-        return Number(estimate, *((low, high) if low != high else (nan, nan)), style, tone if estimate else "")
+        if low == high:
+            low = high = nan
+        return Number(estimate, low, high, style, tone if estimate else "")
 
     return cell
 
@@ -67,8 +69,8 @@ class ReportTables:
             "Patients to settle it": to_settle,
         }
         caption = (
-            f"The numbers of patients give a chance of {self.summary['power']:.0%} of that verdict, if new patients are "
-            f"like these {self.summary['patients']:,}. They are rough, because the measured change is itself uncertain."
+            f"The numbers of patients give a chance of {self.summary['power']:.0%} of that verdict, if new patients "
+            f"are like these {self.summary['patients']:,}. They are rough, since the measured change is uncertain."
         )
         return self._table("advice", caption, self.others, columns)
 
@@ -83,10 +85,15 @@ class ReportTables:
         return self._table("detection", caption, self.everyone, columns)
 
     def changes(self) -> Table:
-        columns = {f"Lesions {word}": value(f"lesions_{word}", ".0f", "bad" * (word == "lost")) for word in
-                   ("kept", "lost", "gained", "missed")}  # fmt: skip
-        columns |= {"False candidates kept": value("false_kept", ".0f"), "Gone": value("false_lost", ".0f")}
-        columns |= {"Invented": value("false_invented", ".0f", "bad")}
+        columns = {
+            "Lesions kept": value("lesions_kept", ".0f"),
+            "Lesions lost": value("lesions_lost", ".0f", "bad"),
+            "Lesions gained": value("lesions_gained", ".0f"),
+            "Lesions missed": value("lesions_missed", ".0f"),
+            "False candidates kept": value("false_kept", ".0f"),
+            "Gone": value("false_lost", ".0f"),
+            "Invented": value("false_invented", ".0f", "bad"),
+        }
         caption = (
             "Kept: flagged in R1 and in the arm. Lost or gone: only in R1. Gained or invented: only in the arm. "
             "Missed: in neither. The lost lesions include faint ones that the arm no longer detects at all."
@@ -107,7 +114,7 @@ class ReportTables:
             unfair = {True: "", False: " (another acquisition)"}.get(row["same_acquisition"], " (acquisition unknown)")
             return row["baseline"] + unfair
 
-        columns = {"Against": baseline}
+        columns: dict[str, Callable[[Row], Cell]] = {"Against": baseline}
         for name, key, style in (("SSIM", "ssim", "+z.4f"), ("PSNR, dB", "psnr", "+z.2f"), ("NMSE", "nmse", "+z.4f")):
             test = "wilcoxon_p" if key == "ssim" else f"{key}_wilcoxon_p"
             columns |= {f"Change in {name}": value(f"{key}_gain", style), f"p ({key.upper()})": value(test, "p")}

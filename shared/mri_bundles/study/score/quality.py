@@ -12,6 +12,7 @@ from mri_bundles.kspace.fourier import centre_crop, keep_measured, power
 from mri_bundles.metrics.image import GAUSSIAN_MARGIN, gaussian_ssim_map, image_quality
 from mri_bundles.study.score.rules import Scoring
 from mri_bundles.transforms.geometry import Resampled
+from mri_bundles.transforms.sample import as_volume
 
 
 def paper_quality(image: Volume, scan: Volume, mask: Volume | None, scoring: Scoring) -> dict[str, float]:
@@ -52,7 +53,7 @@ def _on_grid(volume: Volume, scoring: Scoring) -> Tensor:
     assert scoring.spacing and scoring.crop
     tensor = MetaTensor(torch.from_numpy(volume.array)[None], affine=torch.tensor(volume.affine))
     resampled = Resampled(keys=["image"], spacing=scoring.spacing, modes=["nearest"])({"image": tensor})["image"]
-    values = resampled.as_tensor()[0]
+    values = as_volume(resampled).as_tensor()[0]
     for axis, side in enumerate(map(min, scoring.crop, values.shape)):
         values = values.narrow(axis, values.shape[axis] // 2 - side // 2, side)
     return values.movedim(-1, 0).contiguous()

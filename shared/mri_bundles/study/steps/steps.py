@@ -1,6 +1,6 @@
 """Doing the work that is due, and no other."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -98,7 +98,7 @@ class Steps:
         due = [step for step in steps if self._begin(step)]
         self.workers.run([self._call(step.name, partial(_finished, step, self.layout.output)) for step in due])
 
-    def remembered(self, questions: dict[str, tuple[str, Callable[[], Any]]]) -> dict[str, Any]:
+    def remembered(self, questions: Mapping[str, tuple[str, Callable[[], Any]]]) -> dict[str, Any]:
         """By name, the answer of each (key, function). A worker calls the function only if the key is new."""
         known = on_main(partial(self.ledger.read, "answers.json"))
         new = {name: question for name, question in questions.items() if question[0] not in known}

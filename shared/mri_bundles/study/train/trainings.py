@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from math import inf
 from pathlib import Path
+from typing import Any
 
 from mri_bundles.io.cases import Case
 from mri_bundles.io.files import file_stem
@@ -79,6 +80,6 @@ def _stopped_early(folder: Path, epochs: int, stem: str) -> bool:
 
 def _train(job: Job, dataset: Path, place: Path, fold: int, cache: Path) -> None:
     configs = job.configs("train", *["multi_gpu_train"] * (world_size() > 1))
-    overrides = {"cache_dir": cache} if "cache_dir" in job.settings("train") else {}
+    overrides: dict[str, Any] = {"cache_dir": cache} if "cache_dir" in job.settings("train") else {}
     overrides |= job.overrides("train") | {"dataset_dir": dataset, "output_dir": place, "fold": fold, "resume": True}
     run_bundle(job.bundle, configs, **overrides, checkpoint=place.with_suffix(".pt"))
