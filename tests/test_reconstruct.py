@@ -18,7 +18,8 @@ from mri_bundles.networks.calibrated import CalibratedNet
 from mri_bundles.networks.checkpoint import Record, load, read_weights, save, save_weights
 from mri_bundles.networks.corrector import Corrector
 from mri_bundles.simulate.brain import head_phantom
-from mri_bundles.simulate.coils import coil_arrays, measure
+from mri_bundles.simulate.coils import coil_arrays, measure, to_kspace
+from mri_bundles.workflow.launch import inspect_model
 from runs import BRAIN, BRIEF, run, shell
 
 SIZE = 96
@@ -136,6 +137,15 @@ def test_a_separate_calibration_stands_in_for_the_centre():
     assert nmse(reconstruct(sparse, calibration=other_contrast[..., 36:60]), full) < 1e-3
 
 
+def test_rows_of_air_and_a_noise_scan_change_little():
+    full, mask, random = scan(), scanner_mask(4), np.random.default_rng(0)
+    plain = nmse(reconstruct(full * mask), full)
+    oversampled = to_kspace(ifftc(torch.tensor(full)), 2).numpy()
+    assert nmse(reconstruct(oversampled * mask), oversampled) == pytest.approx(plain, rel=0.25)
+    noise = 1e3 * random.normal(size=(8, 500, 2)) @ np.array([1, 1j])
+    assert nmse(reconstruct(full * mask, noise=noise), full) == pytest.approx(plain, rel=0.25)
+
+
 def test_the_estimate_follows_the_true_error():
     for noise, acceleration in [(0.005, 2), (0.05, 2), (0.01, 4), (0.05, 6)]:
         full = scan(noise=noise)
@@ -213,6 +223,11 @@ def test_weights_of_release_0_2_load_and_those_of_the_prostate_do_not(tmp_path):
         reconstruct(scan(), checkpoint=bundle_folder("prostate_dlrecon") / "models/starter.pt")
 
 
+def test_the_starter_refuses_a_network_that_it_was_not_trained_as():
+    with pytest.raises(InputError, match="gradient_steps was 2"):
+        inspect_model(BRAIN, ["inference", "consistent"], **{"network_def#gradient_steps": 5})
+
+
 def test_one_undersampled_scan_is_enough_to_train_on(tmp_path):
     data, checkpoint = write(tmp_path / "in", only=scan() * scanner_mask(3)), tmp_path / "tuned.pt"
     options = {"starter": None, "network_def#rounds": 1, "epochs": 1, "steps_per_epoch": 2}
@@ -229,8 +244,8 @@ def test_it_imports_no_monai():
 
 @pytest.mark.parametrize(
     ("name", "acceleration", "barts"),
-    [("mprage_4coil", 2, 0.00091), ("mprage_4coil", 4, 0.0038), ("folded_8coil", 2, 0.0016)],
+    [("mprage_4coil", 2, 0.00091), ("mprage_4coil", 4, 0.004), ("folded_8coil", 2, 0.0016), ("folded_8coil", 4, 0.006)],
 )
-def test_real_slices_come_out_as_well_as_with_bart(real_data, name, acceleration, barts):
+def test_real_slices_come_out_better_than_with_bart(real_data, name, acceleration, barts):
     full = np.load(real_data / f"brain/kspace/{name}.npy")
-    assert nmse(reconstruct(full * scanner_mask(acceleration, full.shape[-1], 24)), full) < 1.1 * barts
+    assert nmse(reconstruct(full * scanner_mask(acceleration, full.shape[-1], 24)), full) < 0.85 * barts

@@ -9,7 +9,7 @@ from mri_bundles.kspace.posterior import Fit, Measurement
 
 ERROR_LIMIT = 0.2
 # The weight of each sign, fitted on simulated scans by `benchmarks/brain_quality.py estimate`.
-WEIGHTS = {"noise": 0.65, "unresolved": 0.4, "calibration": 50.0, "misfit": 0.1}
+WEIGHTS = {"noise": 0.5, "unresolved": 0.79, "calibration": 1.0, "misfit": 0.8}
 _TRIAL_ROWS, _TRIAL_STEPS = 48, 10
 _PIXELS = (1, 2, 3)
 
@@ -29,7 +29,7 @@ def signs_of_error(
     return {
         "noise": noise,
         "unresolved": unresolved,
-        "calibration": unresolved / calibration_lines**2,
+        "calibration": unresolved / (calibration_lines - 1).clamp_min(0.25) ** 2,  # one line shows no change across
         "misfit": (power(residual).mean(_PIXELS) / share - 1).clamp_min(0) * coils * (1 - share) / energy,
     }
 
