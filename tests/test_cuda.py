@@ -11,6 +11,7 @@ from runs import BRAIN, DETECT, RECON, run
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 MODELS = [(BRAIN, ""), (BRAIN, "consistent"), (RECON, ""), (RECON, "consistent"), (DETECT, "")]
+NOT_REPLAYED = (BRAIN, "consistent")
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ def test_replayed_training_moves_the_weights_as_the_cpu_does(bundle, model, phan
 
     start = trained("cpu", 1e-30)
     assert relative_error(trained("cuda", 1e-3) - start, trained("cpu", 1e-3) - start) < 0.05
-    assert len(replays) >= 5
+    assert len(replays) >= 5 if (bundle, model) != NOT_REPLAYED else not replays
 
 
 @pytest.mark.parametrize(("bundle", "model"), MODELS)
@@ -62,5 +63,5 @@ def test_default_inference_gives_the_cpus_images(bundle, model, phantoms, weight
         return [h5py.File(path)["reconstruction"][()] for path in sorted((tmp_path / device).glob("*.h5"))]
 
     errors = [relative_error(*pair) for pair in zip(results("auto"), results("cpu"), strict=True)]
-    assert replays
+    assert bool(replays) == ((bundle, model) != NOT_REPLAYED)
     assert max(errors) < 0.05

@@ -19,7 +19,7 @@ class Replayed:
     """`function` of named tensors, recorded once for each shape that recurs on a GPU, and replayed from then on.
 
     A replay skips all Python. So it is used only where the `modules` that run are ours or PyTorch's, and our `inferer`
-    takes the input whole.
+    takes the input whole. A module whose steps depend on its data says so with `replayable = False`.
     """
 
     def __init__(
@@ -29,7 +29,8 @@ class Replayed:
         parts = [part for module in modules if module for part in module.modules()]
         known = all(type(part).__module__.startswith(("mri_bundles.", "torch.nn.modules.")) for part in parts)
         weighted = any(list(part.parameters(recurse=False)) for part in parts)  # a baseline has nothing to record
-        if known and weighted and type(inferer) is PrecisionInferer:
+        fixed = all(getattr(part, "replayable", True) for part in parts)
+        if known and weighted and fixed and type(inferer) is PrecisionInferer:
             self.most_voxels = min(MOST_VOXELS, math.prod(inferer.largest_tile or [MOST_VOXELS]))
         self.calls: Counter[tuple[torch.Size, ...]] = Counter()
         self.graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, Tensors, Tensors]] = {}
