@@ -204,16 +204,7 @@ def real_lesions(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    tables = (
-        calibration,
-        calibration_without_network,
-        intervals,
-        mask,
-        fooling,
-        region,
-        shortcut,
-        accelerations,
-        real_lesions,
-    )
+    tables = [accelerations, calibration, calibration_without_network, fooling, intervals, mask, real_lesions]
+    tables += [region, shortcut]
     with keep_freed_memory():
         {table.__name__: table for table in tables}[sys.argv[1]](Path(sys.argv[2]))

@@ -10,12 +10,13 @@ from mri_bundles.study.pages.charts import PAGE_INCHES, colour, marker, style
 from mri_bundles.study.probe.report.answer import Answer
 
 LIMIT_TICKS = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5])
+MOST_BANDS = 6  # more intervals would hide the curves
 
 
 @style
 def contrast_detail(answer: Answer, arms: list[str]) -> Figure:
     """Against size: the contrast kept, and the detection limit. `arms` are all of the study's, for their colours."""
-    figure = Figure((PAGE_INCHES, max(2.1, 0.18 * len(arms) + 0.3)))
+    figure = Figure((PAGE_INCHES, max(2.1, 0.25 * len(arms))))
     kept, limits = figure.subplots(1, 2)
     curves = draw_curves(kept, limits, answer, arms)
     figure.legend(curves.values(), list(curves), loc="outside right center")
@@ -42,10 +43,10 @@ def _draw(axes: Axes, answer: Answer, name: str, arms: list[str], span: tuple[fl
         index, sizes = arms.index(str(arm)), rows["size_mm"]
         values, low, high = (rows[name + end].clip(*span) for end in ("", "_low", "_high"))
         look = {"color": colour(index), "marker": marker(index), "markersize": 4, "clip_on": False}
-        if len(rows) > 1:
-            axes.fill_between(sizes, low, high, color=colour(index), alpha=0.15, linewidth=0)
-        else:
+        if len(rows) == 1:
             axes.vlines(sizes, low, high, colour(index), alpha=0.3, linewidth=5)
+        elif len(answer.at_size) <= MOST_BANDS:
+            axes.fill_between(sizes, low, high, color=colour(index), alpha=0.15, linewidth=0)
         (curves[str(arm)],) = axes.plot(sizes, values, **look)  # type: ignore[arg-type]
         if (outside := values != rows[name]).any():
             axes.plot(sizes[outside], values[outside], " ", markerfacecolor="white", **look)  # type: ignore[arg-type]
