@@ -87,5 +87,11 @@ def _interval(replicates: np.ndarray, stretch: float) -> np.ndarray:
 
 
 def _skewed_interval(replicates: np.ndarray, stretch: float) -> np.ndarray:
-    """The same for a measure that cannot be negative, widened on a logarithmic scale."""
-    return _LOG_OFFSET * np.expm1(_interval(np.log1p(replicates / _LOG_OFFSET), stretch)).clip(0)
+    """The same for a measure that cannot be negative, widened on a logarithmic scale.
+
+    The worst patient decides a 95th percentile, and a bootstrap draws none who is worse. So the interval reaches at
+    least as far up as down.
+    """
+    estimate, low, high = _interval(np.log1p(replicates / _LOG_OFFSET), stretch)
+    high = max(high, 2 * estimate - low) if np.isfinite(estimate) else high
+    return _LOG_OFFSET * np.expm1([estimate, low, high]).clip(0)

@@ -24,7 +24,7 @@ _TERMINAL_WIDTH = 100
 
 
 def percent(value: float) -> str:
-    return "∞" if isinf(value) else f"{value:.0%}"
+    return "∞" if isinf(value) else ">999%" if value > 9.99 else f"{value:.0%}"
 
 
 def interval(row: Row, name: str) -> str:
