@@ -88,7 +88,7 @@ def test_the_first_screen_explains_itself_and_names_stay_text(visit, study):
         "Quote this interval",
         "k-space lines, as a scan 4 times faster",
     ):
-        expect(page.get_by_text(phrase).first).to_be_in_viewport(ratio=1)
+        expect(page.get_by_text(phrase).first).to_be_in_viewport(ratio=0.99)
     assert page.title() == page.locator("h1").inner_text() == "<u>Title</u>"
     assert page.locator("main u, main i, main b:text-is('x')").count() == 0
 

@@ -74,6 +74,13 @@ def test_a_close_up_rings_the_finding_with_the_patients_left_on_the_right(tmp_pa
     assert (marker.slice, marker.row, stack.shape[2] - 1 - marker.column) == (2, 19, 10)
 
 
+@pytest.mark.parametrize(("kind", "as_bright"), [("bundle", False), ("folder", True)])
+def test_only_outside_images_are_shown_in_other_units_than_their_own(tmp_path, kind, as_bright):
+    tables = add_images(made_up(tmp_path, [model("a", kind=kind)], lambda *_: 0.9, cases=["c"]))
+    r1, arm = (stack.slice(3).mean() for stack in case_pictures(tables, {"c": []})["c"].stacks.values())
+    assert (arm > 0.9 * r1) == as_bright
+
+
 def test_pictures_are_made_again_only_when_an_image_changes(tmp_path):
     tables = add_images(made_up(tmp_path, [model("a")], lambda *_: 0.9, cases=["c"]))
     first = case_pictures(tables, {"c": []})["c"].stacks["a"].source

@@ -60,6 +60,14 @@ class Tables:
         return [arm["name"] for arm in self.provenance["arms"]]
 
     @property
+    def arms_in_other_units(self) -> list[str]:
+        """Outside images of a prostate may have any units, and release 0.2.0 scaled every image to 0–1."""
+        if self.provenance["format"] == 1:
+            return self.arms
+        outside = [arm["name"] for arm in self.provenance["arms"] if arm["kind"] == "folder"]
+        return outside if self.provenance["organ"] == "prostate" else []
+
+    @property
     def folds(self) -> list[str]:
         return [name for name in self.provenance["detectors"] if name != PRIMARY]
 

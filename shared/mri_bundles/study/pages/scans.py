@@ -1,6 +1,6 @@
 """One scan in several arms, as a radiologist sees it: axial, anterior up, the patient's left on the right."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,16 +28,16 @@ class Scans:
         return float(np.linalg.norm(self.affine[:3, 1])) / self.pixel_mm
 
 
-def read_alike(paths: Sequence[Path]) -> Scans:
-    """The images on the first one's grid, all with the same mean and spread of brightness, and in one window.
+def read_alike(paths: Sequence[Path], *, rescaled: Collection[Path]) -> Scans:
+    """The images on the first one's grid, and in one window. Those `rescaled` get its mean and spread of brightness.
 
-    Arms may differ in their units. A window from each image's own percentiles would show a smoother image brighter.
+    A window from each image's own percentiles would show a smoother image brighter.
     """
     volumes = [to_axial(read_volume(path)) for path in paths]
     shape, affine = volumes[0].array.shape, volumes[0].affine
     images = [resample(volume, shape, affine, nearest=False).T.astype(np.float32) for volume in volumes]
-    for image in images:
-        image -= image.mean()
-        image /= image.std() or 1
+    mean, spread = images[0].mean(), images[0].std()
+    for index in (index for index, path in enumerate(paths) if path in rescaled):
+        images[index] = (images[index] - images[index].mean()) * (spread / (images[index].std() or 1)) + mean
     black, white = np.percentile([image[:, ::3, ::3] for image in images], WINDOW_PERCENTILES).tolist()
     return Scans([(image - black) / (white - black or 1) for image in images], affine)

@@ -66,7 +66,7 @@ def write_reader_study(tables: Tables, arm: str, chosen: list[Row], seed: int) -
 
 def _write_pair(folder: Path, pair: str, files: list[Path], windows: list[list[float]]) -> Row:
     """Both sides go into one picture, so that no file's size or time belongs to one side."""
-    scans, source = read_alike(files), f"images/{pair}.png"
+    scans, source = read_alike(files, rescaled=files), f"images/{pair}.png"
     sides = [grey(image, *window) for image, window in zip(scans.images, windows, strict=True)]
     with atomic(folder / source) as unfinished:
         unfinished.write_bytes(sheet(np.concatenate(sides)))

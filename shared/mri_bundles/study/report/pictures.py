@@ -60,7 +60,7 @@ def _record(tables: Tables, case: str, points: Sequence[Point]) -> Path:
     if all(file.is_file() for file in (record, *(_picture(record, index) for index in range(len(files))))):
         return record
 
-    scans = read_alike(files)
+    scans = read_alike(files, rescaled=[tables.image(arm, case) for arm in tables.arms_in_other_units])
     start, stop = np.zeros(2, int), np.array(scans.images[0].shape[:0:-1])
     if points:
         voxels, reach = _voxels(scans.affine, points)[:, :2].clip(0, stop), SURROUNDINGS_MM / scans.pixel_mm

@@ -39,6 +39,7 @@ def write_report(study: Study, tables: Tables, results: Results) -> None:
         results=results,
         arms=arms[1:],
         folds=tables.folds,
+        rescaled=[arm for arm in tables.arms_in_other_units if arm != REFERENCE],
         tables=ReportTables(arms, results),
         charts=_charts(tables, results, arms, worst),
         scale=figures.verdict_scale(arms[1:], results.summary["margin"]),
