@@ -10,12 +10,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mri_bundles.io.cases import Case, read_cases, select, write_cases
 from mri_bundles.io.tables import read_table
+from mri_bundles.metrics.froc import Froc
+from mri_bundles.metrics.matching import Finding
 from mri_bundles.workflow.launch import run_bundle
 
 DATA = Path(os.environ["MRI_BUNDLES_DATA"])
 PROSTATES = DATA / "prostate15"
+FALSE_POSITIVES = (0.5, 1, 2.5, 5)
 
 
 def evaluate(bundle: str, overlay: str, cases: Path, output: Path, **options: Any) -> dict[str, Any]:
@@ -42,18 +47,28 @@ def accelerations(folder: Path) -> None:
         print_quality(folder, acceleration, ["naive_phase", "consistent"])
 
 
+def print_froc(folder: Path, name: str, cases: list[Case]) -> None:
+    write_cases(folder / f"{name}.csv", [replace(case, split="test") for case in cases])
+    scores = evaluate("prostate_dldetect", "pretrained", folder / f"{name}.csv", folder / name)
+    findings: dict[str, list[Finding]] = {case.name: [] for case in cases}
+    for row in read_table(folder / name / "findings.csv"):
+        numbers = int(row["lesion"]), int(row["candidate"]), float(row["confidence"]), float(row["overlap"])
+        findings[row["case"]].append(Finding(row["kind"], *numbers))  # type: ignore[arg-type]
+    hits = Froc(findings).sensitivity(np.array(FALSE_POSITIVES))[:, 0] * scores["lesions"]
+    print(f"{name}: pAUC {scores['pauc']:.2f}; of {scores['lesions']} lesions in {len(cases)} scans, it hits")
+    for allowed, count in zip(FALSE_POSITIVES, hits, strict=True):
+        print(f"  {count:.0f} at {allowed} false positives per patient", flush=True)
+
+
 def detector(folder: Path) -> None:
-    """The pretrained detector on real lesions, with every hit, miss and false positive."""
+    """The pretrained detector on real lesions. Each findings.csv lists every hit, miss and false positive."""
     whole = select(read_cases(PROSTATES, kind="volume"), "test", 0)
     crops = [
         Case(case.name, case.name, case / "t2.nii.gz", case / "lesion.nii.gz")
         for case in sorted((DATA / "gland_crops").iterdir())
     ]
     for name, cases in {"whole": whole, "crops": crops, "both": whole + crops}.items():
-        write_cases(folder / f"{name}.csv", [replace(case, split="test") for case in cases])
-        print(name, evaluate("prostate_dldetect", "pretrained", folder / f"{name}.csv", folder / name))
-    for finding in read_table(folder / "both/findings.csv"):
-        print(*(finding[column] for column in ("case", "kind", "confidence", "overlap")))
+        print_froc(folder, name, cases)
 
 
 if __name__ == "__main__":

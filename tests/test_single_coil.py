@@ -8,11 +8,11 @@ from mri_bundles.kspace.fourier import keep_measured
 from mri_bundles.kspace.masks import prostate_mask
 from mri_bundles.metrics.image import image_quality
 from mri_bundles.networks import SliceWise
-from mri_bundles.networks.checkpoint import read_weights
+from mri_bundles.networks.checkpoint import Record, read_weights, save_weights
 from mri_bundles.networks.single_coil import SingleCoilNet, missing_share
 from mri_bundles.simulate.prostate import prostate_phantom
 from mri_bundles.transforms.undersampling import smooth_phase
-from mri_bundles.workflow.launch import effective_config, starter_weights
+from mri_bundles.workflow.launch import effective_config, inspect_model, starter_weights
 from runs import RECON
 
 
@@ -61,3 +61,13 @@ def test_slices_do_not_depend_on_each_other_or_on_units(starter, slices):
     measured, mask = (part.permute(1, 3, 2, 0)[None] for part in undersampled(slices[1], 4))
     alone = starter(measured[..., 1:] * 1e-6, mask) * 1e6
     torch.testing.assert_close(alone, starter(measured, mask)[..., 1:], atol=0.05, rtol=0)
+
+
+def test_the_starter_records_its_network_and_a_file_of_format_1_loads_too(tmp_path):
+    configs = ["inference", "consistent"]
+    weights, record = read_weights(starter_weights(RECON, effective_config(RECON, configs)))
+    trained_for = {"bundle": RECON, "model": "consistent", "acceleration": [4, 8]}
+    save_weights(tmp_path / "old.pt", weights, Record(1, trained_for, seen=["a scan"]))
+    old = inspect_model(RECON, configs, checkpoint=tmp_path / "old.pt")
+    assert old.seen == {"a scan"}
+    assert record.network == old.definition
