@@ -25,7 +25,8 @@ def draw(output: Path, file: Path) -> None:
     section = probe_section(tables, analyse(tables, Analysis()))
     answer, site = section["answer"], section["examples"][0]
     figure = Figure((8, 3.9))
-    above, below = figure.subfigures(2, height_ratios=[1, 1.25])
+    grid = figure.add_gridspec(2, height_ratios=[1, 1.25])
+    above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     above.suptitle(f"A typical site with {answer.lesion}")
     for axes, tile in zip(above.subplots(1, len(site.tiles)), site.tiles, strict=True):
         axes.imshow(tile.stack.slice(0), "gray", vmin=0, vmax=255, interpolation="bilinear")

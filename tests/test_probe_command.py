@@ -104,6 +104,17 @@ def test_a_command_and_a_users_network_read_as_our_zero_filling(tmp_path, organ,
     assert "<b>network</b>" not in (tmp_path / "study_results/report.html").read_text(encoding="utf-8")
 
 
+def test_a_folder_of_images_is_named_as_not_probed(tmp_path, capsys):
+    write_prostate(tmp_path / "scans/p1.nii.gz")
+    study = {"cases": "scans", "split": "all", "paper_arms": False, "probe": {"only": True, "sizes": [8], "sites": 20}}
+    folder = {"vendor": {"folder": "scans"}}
+    for arms, said in ((folder, "needs an arm"), (folder | {"ours": {"overlays": ["naive"]}}, "Not probed: vendor")):
+        (tmp_path / "study.yaml").write_text(yaml.safe_dump(study | {"arms": arms}))
+        main(["study", str(tmp_path / "study.yaml")])
+        assert said in capsys.readouterr().out
+        assert said in (tmp_path / "study_results/report.html").read_text(encoding="utf-8")
+
+
 def test_raw_data_needs_all_lines_and_a_pixel_size(tmp_path):
     np.save(tmp_path / "full.npy", head(64, 64))
     np.save(tmp_path / "fast.npy", head(64, 64) * scanner_lines(64))

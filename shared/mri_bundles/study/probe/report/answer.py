@@ -135,6 +135,10 @@ def _most_accelerated(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[accelerations == accelerations.max()]
 
 
+def not_probed(tables: Tables, results: Results) -> list[str]:
+    return [arm for arm in tables.arms if arm not in set(results.probe["arm"])]
+
+
 def terminal_text(tables: Tables, results: Results) -> str:
     answer = Answer.of(tables, results)
     if answer.rows.empty:
@@ -144,6 +148,8 @@ def terminal_text(tables: Tables, results: Results) -> str:
         notes.append(f"Some of these scans were used for training, so {listed(flattered)} will look too good.")
     if answer.rows["group"].nunique() > 1:
         notes.append("The arms were given different kinds of k-space. The report says which can be compared.")
+    if others := not_probed(tables, results):
+        notes.append(f"Not probed: {listed(others)}. A folder of images cannot be given new lesions.")
     paragraphs = [*notes, "", answer.headline, answer.evidence]
     return "\n".join([*_terminal_table(answer), "", *(fill(text, _TERMINAL_WIDTH) for text in paragraphs)])
 

@@ -13,7 +13,7 @@ from mri_bundles.study.layout import REFERENCE, Layout
 from mri_bundles.study.pages.charts import publish
 from mri_bundles.study.pages.pictures import Comparison, Marker, Stack, Tile
 from mri_bundles.study.pages.tables import Cell, Number, Table, number
-from mri_bundles.study.probe.report.answer import CAUTION, MEANINGS, NO_ARM, Answer, percent
+from mri_bundles.study.probe.report.answer import CAUTION, MEANINGS, NO_ARM, Answer, not_probed, percent
 from mri_bundles.study.probe.report.figures import contrast_detail
 from mri_bundles.study.probe.snapshots import FILE, OVERVIEWS, PLACE, SITE_PIXELS, site_field_mm
 from mri_bundles.study.tables import Row, Tables, records
@@ -39,7 +39,7 @@ class Percent(Number):
 def probe_section(tables: Tables, results: Results) -> dict[str, Any]:
     answer = Answer.of(tables, results)
     probed = list(results.probe["arm"].unique())
-    context = {"answer": answer, "no_arm": NO_ARM, "not_probed": [arm for arm in tables.arms if arm not in probed]}
+    context = {"answer": answer, "no_arm": NO_ARM, "not_probed": not_probed(tables, results)}
     if answer.rows.empty:
         return context
     files = {arm: Layout(tables.output).probe(arm) / FILE for arm in probed}
