@@ -126,7 +126,8 @@ def test_training_crops_mark_the_dark_places_and_leave_findings_unknown(scans):
         image, target = sample["image"].as_tensor(), sample["lesion_crop"]
         assert image[target == LESION].median() < image[target == UNKNOWN].median() - 0.3
         assert image[target == LESION].median() < image[target == GLAND].median() - 0.3
-        assert 0.4 < (target == UNKNOWN).sum() * 3 / (4 / 3 * np.pi * 10**3) < 2.5  # a ball of 10 mm, under a random zoom
+        ball = 4 / 3 * np.pi * 10**3 / SPACING.prod()
+        assert 0.4 < (target == UNKNOWN).sum() / ball < 2.5  # under a random zoom
 
 
 def test_the_loss_orders_outside_gland_and_lesion_and_learns_nothing_from_unknown_places():

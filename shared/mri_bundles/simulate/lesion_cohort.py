@@ -47,7 +47,8 @@ def write_lesion_cohort(
     A scan's lesions depend on its content and the seed alone, not on its name, its format or the other scans.
     """
     masks = region_files(regions, cases) if regions else {}
-    for case in tqdm(cases, "checking scans", leave=False, disable=None):  # so that a refusal leaves nothing half written
+    # All are read first, so that a refusal leaves nothing half written.
+    for case in tqdm(cases, "checking scans", leave=False, disable=None):
         _read(case, masks.get(case.name))
     written, rows = [], []
     for case in tqdm(cases, "inserting lesions", leave=False, disable=None):
