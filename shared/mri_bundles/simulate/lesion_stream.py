@@ -18,7 +18,7 @@ from mri_bundles.io.tables import read_table
 from mri_bundles.networks.partial_labels import GLAND, LESION, UNKNOWN
 from mri_bundles.simulate.lesions import Gland
 from mri_bundles.simulate.regions import prostate_region, region_files
-from mri_bundles.transforms.sample import Sample
+from mri_bundles.transforms.sample import Sample, as_volume
 
 FINDING_MM = 10.0  # the radius around a finding that counts as neither lesion nor normal
 
@@ -63,8 +63,8 @@ class RandLesionCropd(RandomizableTransform):
         sparse = [torch.linspace(-side / 2, side / 2, 16) for side in self.crop]
         whole, part = view.intensities(image, sparse), _retextured(view.intensities(image, axes), random)
         scan = MetaTensor((part - whole.mean()) / whole.std(), affine=torch.tensor([*self.spacing, 1]).diag())
-        labels = view.labels(target, axes)
-        return data | {"image": scan, "scan": scan, "lesion_crop": labels, "lesions": labels == LESION}
+        labels = MetaTensor(view.labels(target, axes), affine=scan.affine)
+        return data | {"image": scan, "scan": scan, "lesion_crop": labels, "lesions": as_volume(labels == LESION)}
 
     def _axes(self, random: np.random.Generator) -> list[Tensor]:
         """The voxels of a random part of the crop. Most parts hold the gland; the others show what lies around it."""

@@ -50,7 +50,7 @@ class RandStripd(RandomizableTransform):
         generator = torch.Generator(planes.device).manual_seed(random.randint(2**31))
         noise = torch.randn((2, *strips.shape), device=planes.device, generator=generator) * spread
         strips = MetaTensor(torch.hypot(strips + noise[0], noise[1]).movedim(0, -1).contiguous())
-        acquisition = {"acquired_lines": {0: round(width * zoom)}, "phase_axis": 0}
+        acquisition: Sample = {"acquired_lines": {0: round(width * zoom)}, "phase_axis": 0}
         return data | {"image": strips, "reference": strips} | acquisition
 
     def _planes(self, scan: Tensor) -> Tensor:
