@@ -126,7 +126,7 @@ def test_a_list_of_findings_can_be_searched(visit, study):
 
 def test_pictures_beyond_the_limit_come_from_the_folder_and_the_report_says_so(visit, tmp_path, monkeypatch):
     monkeypatch.setattr(album, "EMBEDDED_BYTES", 0)
-    tables = made_up(tmp_path, [model(LOSSY)], lambda *_: 0.9, cases=CASES[:1])
+    tables = made_up(tmp_path, [model(LOSSY, kind="folder")], lambda *_: 0.9, cases=CASES[:1])
     page = visit(report(add_images(tables)).file)
     expect(page.locator(".facts")).to_contain_text("from the folder report_images/")
     page.locator(".tile").first.click()
