@@ -25,7 +25,9 @@ def words(file):
 def test_the_verdict_shows_the_interval_that_it_rests_on(study):
     row = study.results.arms.iloc[-1]
     numbers = f"{row.difference:+.3f} ({row.bound_low:+.3f} to {row.bound_high:+.3f})".replace("-", "−")
-    assert re.search(rf"{re.escape(LOSSY)} inferior {re.escape(numbers)} ?16 of 30 ?settled", words(study.file))
+    assert re.search(
+        rf"{re.escape(LOSSY)} inferior {re.escape(numbers)} ?16 of 30 \(1 faint\) ?settled", words(study.file)
+    )
     assert "(97.5% interval)" in words(study.file)
 
 

@@ -65,4 +65,12 @@ for (const list of document.querySelectorAll(".findings")) {
   list.querySelector("summary").onclick = list.oninput = () => filter(list);
 }
 
-window.onbeforeprint = () => document.querySelectorAll("details:not(.other)").forEach((list) => (list.open = true));
+// In print the lists are open. They can fill many pages, so they go last.
+const lists = document.getElementById("lists"), afterLists = lists?.nextElementSibling;
+if (lists) {
+  window.onbeforeprint = () => {
+    lists.querySelectorAll("details:not(.other)").forEach((list) => (list.open = true));
+    document.querySelector("main").append(lists);
+  };
+  window.onafterprint = () => afterLists.before(lists);
+}
