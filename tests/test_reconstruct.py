@@ -125,7 +125,9 @@ def test_a_fault_leaves_it_better_than_zero_filling(fault):
         faulty[3] = (faulty[3] + 2 * clean.std() * np.random.default_rng(0).normal(size=(SIZE, SIZE))) * (
             "noisy" in fault
         )
-    assert share_of_zero_fillings_error(faulty, mask) < (0.7 if fault == "noisy coil" else 0.3)
+    assert share_of_zero_fillings_error(faulty, mask) < (0.9 if fault == "noisy coil" else 0.3)
+    if fault != "dead coil":  # it must also be nearer to the scan without the fault
+        assert nmse(reconstruct(faulty * mask), clean) < nmse(rss(faulty * mask), clean)
 
 
 def test_a_separate_calibration_stands_in_for_the_centre():

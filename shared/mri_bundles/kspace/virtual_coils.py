@@ -13,6 +13,7 @@ from mri_bundles.kspace.noise import noise_covariance, whitening, without_spikes
 
 MOST_COILS = 12
 COILS_PER_ROW = 6
+FAULTY = 4  # noise above this many times that of the median coil is a fault, which no result should imitate
 AIR = 1.5  # a row with less than this many times the power of its noise is air
 MARGIN = 1 / 32  # of the rows; the air that is kept above and below the head
 
@@ -72,7 +73,8 @@ def white_lines(
     samples = white @ block.flatten(1)
     strongest = torch.linalg.eigh(samples @ samples.mH).eigenvectors[:, -MOST_COILS:]
     lines, block = (torch.tensordot(strongest.mH @ white, one, 1) for one in (lines, block))
-    noise_power = covariance.trace().real * filled.view(1, -1, 1)
+    variances = covariance.diagonal().real
+    noise_power = variances.clamp(max=FAULTY * variances.quantile(0.5)).sum() * filled.view(1, -1, 1)
     rows = _rows_with_signal(lines) if len(mask) == 1 else range(height)
     return WhiteLines(lines, columns, block, torch.linalg.solve(white, strongest), noise_power, rows)
 
