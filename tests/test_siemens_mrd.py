@@ -67,6 +67,11 @@ def test_oversampling_gives_a_round_head_however_the_header_states_it(tmp_path, 
     assert disc_size(path) == ((64, 64), (47, 47), pytest.approx((220 / 64, 220 / 64)))
 
 
+def test_a_matrix_that_asks_for_the_whole_readout_gets_it_unstretched(tmp_path):
+    path = write_mrd(tmp_path / "scan.h5", readouts(KSPACE), ENCODED, (128, 64, 220, 220))
+    assert disc_size(path) == ((128, 64), (47, 47), pytest.approx((220 / 64, 220 / 64)))
+
+
 def test_an_interpolated_scan_is_undersampled_on_its_acquired_lines(tmp_path):
     lines = readouts(head(64, 228, (460, 204.5), coils=1)[..., 20:209])
     path = write_mrd(tmp_path / "scan.h5", lines, (64, 228, 460, 204.5), (64, 432, 230, 194.1), last=188, centre=94)

@@ -37,7 +37,7 @@ def metadata_of(model: PackedModel, packages: dict[str, str]) -> Config:
     """The bundle's metadata, with the description, input and output of the model that is packed."""
     metadata, config = effective_config(model.source, ["metadata"]), settled(model, "inference")
     about = config["about_model"] if is_all_ours(model.definition) else " with ".join(classes_in(model.definition))
-    metadata["description"] = f"The model is {about or model.contract.name}."
+    metadata["description"] = f"The model is {(about or model.contract.name).rstrip('.')}."
     metadata["required_packages_version"] |= packages
     image = metadata["network_data_format"]["inputs"]["image"]
     image["spatial_shape"] = config.get("crop", image["spatial_shape"])
@@ -60,7 +60,8 @@ def write_card(path: Path, model: PackedModel, metadata: Config) -> None:
     pins = {name: metadata[key] for name, key in versions.items()} | metadata["required_packages_version"]
     facts = {"Network": f"`forward({', '.join(model.inputs)})`, {model.parameters:,} parameters"}
     facts |= {f"Trained with `{key}`": value for key, value in (model.record.trained_for | model.record.recipe).items()}
-    facts |= {f"Validation {key}": f"{value:.4g}" for key, value in model.record.result.items()}
+    for key, value in model.record.result.items():
+        facts["Best epoch" if key == "epoch" else f"Validation {key}"] = f"{value:.4g}"
     card = _CARD.format(
         bundle=model.source.name,
         model=model.contract.name,

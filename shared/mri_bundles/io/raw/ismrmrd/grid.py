@@ -1,6 +1,5 @@
 """From an ISMRMRD header to the k-space matrix that gives the scanner's image. Pairs are (readout, phase)."""
 
-import math
 from dataclasses import dataclass, replace
 
 from mri_bundles.io.raw.header import Header, Space
@@ -39,15 +38,19 @@ def _meant_image(encoded: Space, image: Space) -> Space:
         return image
     (row_mm, column_mm), (rows, columns) = image.pixel_mm, image.matrix
     if row_mm > _SAME_SIZE * encoded.pixel_mm[0] and column_mm > _SAME_SIZE * encoded.pixel_mm[1]:
-        if _is_square(*encoded.pixel_mm):  # measured more finely than the image asks for: keep that detail
+        if _stretch(*encoded.pixel_mm) <= _SAME_SIZE:  # measured more finely than the image asks for: keep that detail
             rows, columns = (round(mm / pixel) for mm, pixel in zip(image.field_mm, encoded.pixel_mm, strict=True))
     elif encoded.field_mm[1] > _SAME_SIZE * image.field_mm[1]:
         # Some converters count the phase oversampling in the image's matrix, but not in its field of view.
         wide_mm = encoded.field_mm[1] / columns
-        if abs(math.log(wide_mm / row_mm)) < abs(math.log(column_mm / row_mm)):
+        if _stretch(row_mm, wide_mm) < _stretch(row_mm, column_mm):
             columns = round(image.field_mm[1] / wide_mm)
+    elif rows == encoded.matrix[0] and _stretch(encoded.pixel_mm[0], column_mm) < _stretch(row_mm, column_mm):
+        # The image's matrix asks for the whole readout, with its oversampling.
+        return replace(image, field_mm=(encoded.field_mm[0], image.field_mm[1]))
     return replace(image, matrix=(rows, columns))
 
 
-def _is_square(row_mm: float, column_mm: float) -> bool:
-    return max(row_mm, column_mm) <= _SAME_SIZE * min(row_mm, column_mm)
+def _stretch(row_mm: float, column_mm: float) -> float:
+    """A pixel's longer side over its shorter one."""
+    return max(row_mm, column_mm) / min(row_mm, column_mm)
