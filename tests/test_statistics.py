@@ -11,6 +11,7 @@ from sklearn.metrics import cohen_kappa_score
 
 from mri_bundles.metrics.froc import Froc, summarise
 from mri_bundles.metrics.matching import Finding
+from mri_bundles.metrics.power import Design, Spread
 from mri_bundles.metrics.statistics import Bootstrap, cohens_kappa, mean_bounds, permutation_p, verdict, wilcoxon_p
 
 calibration = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/calibration.py"))
@@ -82,6 +83,10 @@ def test_a_cohort_that_pilots_planned_has_about_the_planned_power(loss):
     scenario = calibration["Scenario"](0.8, faded=loss)
     patients = int(np.median(calibration["planned_patients"](scenario, pilots=15)))
     assert 0.65 < calibration["simulated_power"](scenario, patients=patients, cohorts=60, replicates=400) < 0.95
+
+
+def test_a_plan_has_enough_lesions_for_a_verdict_however_large_the_loss():
+    assert Design(0.05, 0.025, prevalence=0.1).patients_needed(Spread(0.01, 1), -0.9) > 200
 
 
 @pytest.mark.parametrize(

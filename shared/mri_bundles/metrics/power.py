@@ -6,7 +6,7 @@ from math import ceil, floor, log10, nan
 import numpy as np
 from scipy import stats
 
-from mri_bundles.metrics.statistics import Resampled
+from mri_bundles.metrics.statistics import FEWEST_LESIONS, Resampled
 
 POWER = 0.8
 FEWEST_PATIENTS, MOST_PATIENTS = 20, 100_000
@@ -28,11 +28,12 @@ class Spread:
 
 @dataclass(frozen=True)
 class Design:
-    """A study in which a share `prevalence` of patients has lesions, and each bound leaves out `tail`."""
+    """A study in which a share `prevalence` of patients has `lesions_each`, and each bound leaves out `tail`."""
 
     margin: float
     tail: float
     prevalence: float
+    lesions_each: float = 1
 
     def power(self, patients: int, spread: Spread, difference: float) -> float:
         """The chance of the right verdict if the true difference from R1 is `difference`.
@@ -45,7 +46,8 @@ class Design:
         quantile = stats.t.isf(self.tail, np.maximum(spread.freedom * with_lesions, 2))
         unseen = 1 - self.tail ** (1 / with_lesions) if difference > -self.margin else 0
         reach = np.maximum(quantile * error, unseen)
-        return float(stats.norm.cdf((abs(difference + self.margin) - reach) / error).mean())
+        enough_lesions = with_lesions * self.lesions_each >= FEWEST_LESIONS
+        return float((stats.norm.cdf((abs(difference + self.margin) - reach) / error) * enough_lesions).mean())
 
     def patients_needed(self, spread: Spread, difference: float, power: float = POWER) -> float:
         """Patients in all, rounded up to two digits. NaN if `difference` is too near the margin for any cohort."""

@@ -15,6 +15,7 @@ from mri_bundles.study.settings import Analysis
 from mri_bundles.study.tables import Row, Tables
 
 CURVE_POINTS = 151
+FEWEST_TO_PLAN_FROM = 5  # patients with lesions
 
 
 class Detection:
@@ -59,8 +60,8 @@ class Detection:
         row |= {"bound_low": low, "bound_high": high, "verdict": word, "copy_of_r1": is_copy}
         row |= {"permutation_p": permutation_p(reference.folds, self.folds)}
         row |= {"patients_needed": nan, "expected_verdict": None, "patients_needed_if_equal": nan}
-        if self.lesion_patients > 1 and reference_low > settings.margin:
-            design = Design(settings.margin, tail, self.lesion_patients / self.cohort.size)
+        if self.lesion_patients >= FEWEST_TO_PLAN_FROM and reference_low > settings.margin:
+            design = self.design(settings.margin, tail)
             spread = Spread.of(difference, self.lesion_patients)
             row["patients_needed_if_equal"] = design.patients_needed(spread, 0)
             if word in ("inconclusive", "no verdict"):
@@ -69,6 +70,10 @@ class Detection:
                 )
                 row["expected_verdict"] = "non-inferior" if difference.estimate > -settings.margin else "inferior"
         return row
+
+    def design(self, margin: float, tail: float) -> Design:
+        """Of a new study whose patients are like these."""
+        return Design(margin, tail, self.lesion_patients / self.cohort.size, self.lesions / self.lesion_patients)
 
     def curve(self) -> pd.DataFrame:
         """The FROC with its pointwise 95% band, to a little beyond the range of the pAUC."""

@@ -1,16 +1,17 @@
 """Planning a study from a pilot, with the calculation that the report uses."""
 
 import json
+from dataclasses import replace
 from math import isnan
 from pathlib import Path
 
 import pandas as pd
 
 from mri_bundles.errors import InputError
-from mri_bundles.metrics.power import MOST_PATIENTS, Design, Spread
+from mri_bundles.metrics.power import MOST_PATIENTS, Spread
 from mri_bundles.metrics.statistics import FEWEST_LESIONS
 from mri_bundles.study.analyse.cohort import Cohort
-from mri_bundles.study.analyse.detection import Detection
+from mri_bundles.study.analyse.detection import FEWEST_TO_PLAN_FROM, Detection
 from mri_bundles.study.layout import Layout
 from mri_bundles.study.tables import load_tables
 from mri_bundles.wording import counted
@@ -26,12 +27,11 @@ def plan_from_pilot(
     tables, summary = load_tables(pilot), json.loads(results.read_bytes())["summary"]
     cohort = Cohort(tables.patients, replicates=summary["replicates"], seed=summary["seed"])
     reference, *others = (Detection(tables, arm, cohort, summary["fp_range"]) for arm in tables.arms)
-    if reference.lesion_patients < 2:
-        raise InputError(f"The pilot in {pilot} needs a detector, and two or more patients with lesions.")
+    if reference.lesion_patients < FEWEST_TO_PLAN_FROM:
+        raise InputError(f"The pilot in {pilot} needs a detector, and {FEWEST_TO_PLAN_FROM} patients with lesions.")
     arms = arms or len(others)
-    design = Design(
-        margin or summary["margin"], summary["alpha"] / arms, prevalence or reference.lesion_patients / cohort.size
-    )
+    design = reference.design(margin or summary["margin"], summary["alpha"] / arms)
+    design = replace(design, prevalence=prevalence or design.prevalence)
     if not reference.pauc.interval()[0] > design.margin:
         raise InputError(f"In {pilot} the detector finds too little on R1 to plan from. Use a better detector.")
 
