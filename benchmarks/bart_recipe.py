@@ -1,6 +1,7 @@
 """A fair BART reconstruction: two sets of ESPIRiT maps, L1-wavelet `pics`, and the measured lines put back."""
 
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ def _read(path: Path) -> np.ndarray:
     return np.fromfile(path, np.complex64).reshape(sets, coils, width, readout).swapaxes(-2, -1)
 
 
-def _centred(transform: np.ufunc, values: np.ndarray) -> np.ndarray:
+def _centred(transform: Callable[..., np.ndarray], values: np.ndarray) -> np.ndarray:
     return np.fft.fftshift(transform(np.fft.ifftshift(values, (-2, -1)), norm="ortho"), (-2, -1))
 
 

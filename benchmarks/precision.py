@@ -5,13 +5,14 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from mri_bundles.workflow.launch import run_bundle
 
 DATA = Path(os.environ["MRI_BUNDLES_DATA"])
 BRAIN = {"dataset_dir": DATA / "brain/kspace/mprage_4coil.npy", "split": "all", "mask_pattern": "scanner"}
 PROSTATES = {"dataset_dir": DATA / "prostate15"}
-MODELS = [
+MODELS: list[tuple[str, str, dict[str, Any], str]] = [
     ("multinet_brain", "consistent", BRAIN, "nmse"),
     ("prostate_dlrecon", "pretrained", PROSTATES, "ssim"),
     ("prostate_dlrecon", "consistent", PROSTATES, "ssim"),

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from mri_bundles.errors import InputError
-from mri_bundles.io.volumes import nifti
 from mri_bundles.io.files import locked
 from mri_bundles.io.tables import read_table
+from mri_bundles.io.volumes import nifti
 from mri_bundles.workflow.launch import run_bundle
 from runs import BRAIN, BRIEF, DETECT, RECON, run
 

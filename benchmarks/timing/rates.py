@@ -49,7 +49,7 @@ def print_rates(title: str, folder: Path, *, gpu: bool, variants: dict[str, dict
     """`variants` are further runs of our own side, each with its name and its environment variables."""
     job = JOBS[title]
     sizes = (gpu and job.gpu_sizes) or job.sizes
-    contenders = [("ours", "ours", title, {})]
+    contenders: list[tuple[str, str, str, dict[str, str]]] = [("ours", "ours", title, {})]
     contenders += [(label, "ours", title, variables) for label, variables in variants.items() if job.gpu_sizes]
     contenders += [(peer, "peers", peer, {}) for peer in job.peers]
     ours = 0.0

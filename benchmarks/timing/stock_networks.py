@@ -50,7 +50,7 @@ def detector() -> nn.Module:
     for parent in list(network.modules()):
         for name, layer in parent.named_children():
             if isinstance(layer, layers.Conv3d):
-                setattr(parent, name, nn.Conv3d(layer.in_channels, layer.out_channels, 3, layer.stride, 1, bias=False))
+                setattr(parent, name, nn.Conv3d(layer.in_channels, layer.out_channels, 3, layer.stride, 1, bias=False))  # type: ignore[arg-type]
             elif isinstance(layer, layers.InstanceNorm):
                 setattr(parent, name, nn.InstanceNorm3d(layer.num_channels, affine=True))
             elif isinstance(layer, layers.Pointwise):

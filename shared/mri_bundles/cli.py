@@ -9,13 +9,13 @@ from mri_bundles.errors import input_error_behind
 
 COMMANDS = {
     "probe": "how small a lesion survives acceleration, from a few scans without labels",
-    "demo": "simulate phantoms, train every bundle and write the study report",
-    "simulate": "write phantom cohorts, or multi-coil k-space from your own brain images",
+    "demo": "run the probe and both papers' studies on phantoms",
+    "simulate": "make phantoms, k-space from brain images, or scans with inserted lesions",
     "prepare": "find and check scans, split the patients and write cases.csv",
     "score": "FROC, pAUC, AP and AUROC of any model's heatmaps",
     "study": "test whether lesions are still found after reconstruction",
     "plan": "how many patients a study needs, from a pilot",
-    "kappa": "agreement of a reader's returned sheet with the detector",
+    "kappa": "how well readers agree with the detector, and with each other",
     "pack": "turn a bundle and its weights into a self-contained model-zoo bundle",
     "bundles": "show where the bundles are, or copy them out",
 }
