@@ -50,6 +50,16 @@ def brains(tmp_path_factory):
     return {"cases": str(folder / "raw"), "split": "all"}
 
 
+def test_simulate_says_when_its_size_or_slices_lose_lesions(tmp_path, capsys):
+    mask = np.zeros((64, 64, 3), np.uint8)
+    mask[20, 20, 0] = mask[40, 40, 1] = 1
+    for part, array in (("images", np.random.default_rng(0).random(mask.shape, np.float32)), ("masks", mask)):
+        write_volume(tmp_path / part / "a.nii.gz", array, np.diag([2.0, 2, 5, 1]))
+    folders = [f"--images={tmp_path / 'images'}", f"--labels={tmp_path / 'masks'}", f"--output={tmp_path / 'raw'}"]
+    main(["simulate", "brain", *folders, "--size=64", "--coils=2", "--slices=1"])
+    assert "a had 2 lesions, and now has 1" in capsys.readouterr().out
+
+
 def test_a_command_meets_the_kspace_of_our_own_arms_in_the_prostate(tmp_path):
     (write_inputs(tmp_path) / "zero.py").write_text(ZERO_FILL)
     result = study(

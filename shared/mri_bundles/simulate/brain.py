@@ -130,9 +130,9 @@ def write_simulated_cohort(
             spacing = (scan.spacing * [side / size, side / size, 1]).tolist()
             _write(case, coil_images, 1 if vary else 2, _contrast_in(source.name), spacing)
             if mask is not None:
-                case = replace(case, label=folder / "labels" / f"{file_stem(name)}.nii.gz")
-                carried = _resized(mask[chosen], side, size)
-                write_volume(case.label, carried.T, open_raw(file).affine)
+                label, carried = folder / "labels" / f"{file_stem(name)}.nii.gz", _resized(mask[chosen], side, size)
+                write_volume(label, carried.T, open_raw(file).affine)
+                case = replace(case, label=label)
                 _note_changed_lesions(name, mask, carried)
             cases.append(case)
     write_cases(folder / "cases.csv", cases)
@@ -156,8 +156,8 @@ def _refuse_masks_as_images(images: Path) -> None:
 
 
 def _chosen_slices(count: int, wanted: int | None, mask: np.ndarray | None) -> slice:
-    with_lesions = np.flatnonzero(mask.any((1, 2))) if mask is not None else []
-    if wanted is None and len(with_lesions):
+    if wanted is None and mask is not None and mask.any():
+        with_lesions = np.flatnonzero(mask.any((1, 2)))
         return slice(with_lesions[0], with_lesions[-1] + 1)
     start = max(0, (count - (wanted or SLICES)) // 2)
     return slice(start, start + (wanted or SLICES))
