@@ -47,7 +47,7 @@ def locked(lock_file: Path, what: Path) -> Iterator[None]:
     with writing(what):
         lock_file.parent.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(lock_file, blocking=False).acquire()
+            lock = FileLock(lock_file, timeout=0).acquire()
         except Timeout:
             raise InputError(f"Another run is writing {what}. Wait until it ends, or choose another place.") from None
     with lock:
