@@ -16,7 +16,7 @@ from mri_bundles.cli import main
 from mri_bundles.io.cases import write_cases
 from mri_bundles.io.tables import read_table, write_table
 from mri_bundles.simulate.prostate import write_prostate_cohort
-from mri_bundles.workflow.settings import RULES
+from mri_bundles.workflow.config.settings import RULES
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("bundles/*/docs/README.md")])

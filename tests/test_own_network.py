@@ -18,8 +18,8 @@ from mri_bundles.io.tables import read_table
 from mri_bundles.io.volumes import read_volume
 from mri_bundles.networks.checkpoint import read_weights
 from mri_bundles.pack import pack
+from mri_bundles.workflow.config.own_code import code_digest
 from mri_bundles.workflow.launch import inspect_model, user_code
-from mri_bundles.workflow.own_code import code_digest
 from runs import BRAIN, BRIEF, DETECT, RECON, run, run_elsewhere
 
 NETWORKS = """

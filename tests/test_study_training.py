@@ -13,7 +13,7 @@ from mri_bundles.io.tables import read_table
 from mri_bundles.study.settings import Model
 from mri_bundles.study.steps.jobs import INCIDENTAL, job_of
 from mri_bundles.study.train.recipe import NOT_DECIDING, PARTS, SETTINGS, recipe_of
-from mri_bundles.workflow.configs import effective_config
+from mri_bundles.workflow.config.files import effective_config
 from runs import BRAIN, BRIEF, BUNDLES, RECON
 from studies import study
 

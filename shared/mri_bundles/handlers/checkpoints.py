@@ -11,7 +11,7 @@ from mri_bundles.errors import InputError
 from mri_bundles.io.files import locked
 from mri_bundles.networks.checkpoint import FORMAT_VERSION, Record, load, save, save_weights
 from mri_bundles.workflow.cohort import Cohort
-from mri_bundles.workflow.definition import difference
+from mri_bundles.workflow.config.definition import difference
 from mri_bundles.workflow.distributed import barrier, is_main, say
 from mri_bundles.workflow.engines import Evaluator, Trainer, TrainerEvents
 from mri_bundles.workflow.weights import Weights

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from mri_bundles.pack.configs import settled
 from mri_bundles.pack.model import PackedModel
-from mri_bundles.workflow.configs import Config, effective_config
-from mri_bundles.workflow.definition import classes_in, is_all_ours
+from mri_bundles.workflow.config.definition import classes_in, is_all_ours
+from mri_bundles.workflow.config.files import Config, effective_config
 
 _CARD = """\
 # {bundle}: {model}

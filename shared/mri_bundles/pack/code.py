@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mri_bundles.errors import InputError
 from mri_bundles.pack.model import PackedModel
-from mri_bundles.workflow.configs import config_files
-from mri_bundles.workflow.own_code import (
+from mri_bundles.workflow.config.files import config_files
+from mri_bundles.workflow.config.own_code import (
     code_folders,
     imports_of,
     modules_named,

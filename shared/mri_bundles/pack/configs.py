@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from mri_bundles.pack.model import PackedModel
-from mri_bundles.workflow.configs import Config, effective_config, names_in
-from mri_bundles.workflow.settings import PATHS
+from mri_bundles.workflow.config.files import Config, effective_config, names_in
+from mri_bundles.workflow.config.settings import PATHS
 
 WEIGHTS = "$@bundle_root + '/models/model.pt'"
 # MONAI puts a bundle's folder, and with it the code, on the path only after "initialize".

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from mri_bundles.locations import shipped_weights
 from mri_bundles.networks.checkpoint import Record, read_weights
-from mri_bundles.workflow.configs import Config, effective_config
+from mri_bundles.workflow.config.definition import definition_of, difference, other_classes
+from mri_bundles.workflow.config.files import Config, effective_config
+from mri_bundles.workflow.config.overlays import in_order
 from mri_bundles.workflow.contract import Contract
-from mri_bundles.workflow.definition import definition_of, difference, other_classes
 from mri_bundles.workflow.launch import checked_workflow
-from mri_bundles.workflow.overlays import in_order
 
 _DECLARED = ("bundle", "model", "takes")  # by the overlays, which must agree with the record
 

@@ -21,7 +21,7 @@ from mri_bundles.io.cases import Case
 from mri_bundles.io.files import atomic, stamp
 from mri_bundles.io.scan_files import scan_files
 from mri_bundles.transforms.sample import Sample, tensors_of, with_tensors
-from mri_bundles.workflow.own_code import code_digest, own_modules, source_files, uninstalled_folders
+from mri_bundles.workflow.config.own_code import code_digest, own_modules, source_files, uninstalled_folders
 
 
 class Scratch:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mri_bundles.errors import unwrapped
-from mri_bundles.workflow.configs import config_files, effective_config, plain, starter_weights
-from mri_bundles.workflow.own_code import code_folders, imports_undone, modules_named, own_modules, source_files
+from mri_bundles.workflow.config.files import config_files, effective_config, plain, starter_weights
+from mri_bundles.workflow.config.own_code import code_folders, imports_undone, modules_named, own_modules, source_files
 
 if TYPE_CHECKING:
     from monai.bundle import ConfigWorkflow

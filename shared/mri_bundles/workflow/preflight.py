@@ -18,14 +18,19 @@ from monai.utils import ensure_tuple
 
 from mri_bundles.errors import InputError, input_error_behind
 from mri_bundles.hardware import choose_device, choose_precision
-from mri_bundles.workflow.configs import Config, parts_of, read_config
+from mri_bundles.workflow.config.definition import definition_of, is_all_ours
+from mri_bundles.workflow.config.files import Config, parts_of, read_config
+from mri_bundles.workflow.config.misspellings import (
+    MONAI_KEYS,
+    merged_for_job,
+    refuse_unknown_arguments,
+    refuse_unused_keys,
+)
+from mri_bundles.workflow.config.overlays import check_order, declared_keys
+from mri_bundles.workflow.config.own_code import code_folders, make_importable
+from mri_bundles.workflow.config.settings import RULES, checked
 from mri_bundles.workflow.contract import Contract, contract_of
-from mri_bundles.workflow.definition import definition_of, is_all_ours
 from mri_bundles.workflow.distributed import barrier, say, world_size
-from mri_bundles.workflow.misspellings import MONAI_KEYS, merged_for_job, refuse_unknown_arguments, refuse_unused_keys
-from mri_bundles.workflow.overlays import check_order, declared_keys
-from mri_bundles.workflow.own_code import code_folders, make_importable
-from mri_bundles.workflow.settings import RULES, checked
 
 _LOCATOR = ComponentLocator()  # shared, since each new one lists all of MONAI's classes again
 

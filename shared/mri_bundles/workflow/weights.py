@@ -11,7 +11,7 @@ from torch import nn
 from mri_bundles.errors import InputError
 from mri_bundles.networks import Ensemble
 from mri_bundles.networks.checkpoint import read_weights
-from mri_bundles.workflow.definition import difference, other_classes
+from mri_bundles.workflow.config.definition import difference, other_classes
 from mri_bundles.workflow.distributed import say
 
 _ADVICE = "Use the overlays and settings that it was trained with, or other weights."

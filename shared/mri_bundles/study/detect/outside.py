@@ -16,7 +16,7 @@ from mri_bundles.io.volumes import read_volume, write_volume
 from mri_bundles.study.layout import Layout, volume_file
 from mri_bundles.study.settings import Model
 from mri_bundles.study.steps.commands import Command, keep_results, scratch
-from mri_bundles.workflow.configs import merged, read_config
+from mri_bundles.workflow.config.files import merged, read_config
 
 _ZOO_IMAGES = "imagesTs"  # where the model zoo's segmentation bundles look, inside their `dataset_dir`
 

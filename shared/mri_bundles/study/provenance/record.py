@@ -15,7 +15,7 @@ from mri_bundles.study.steps.commands import Command
 from mri_bundles.study.steps.jobs import Job
 from mri_bundles.study.steps.ledger import Ledger
 from mri_bundles.study.tables import FORMAT, Row
-from mri_bundles.workflow.configs import effective_config, names_in
+from mri_bundles.workflow.config.files import effective_config, names_in
 
 PACKAGES = ("mri-bundles", "monai", "torch", "numpy", "scipy")
 

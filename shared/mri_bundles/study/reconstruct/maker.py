@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from mri_bundles.study.reconstruct.command import Reconstructor
 from mri_bundles.study.steps.jobs import Job
 from mri_bundles.study.steps.ledger import Ledger, key_of
-from mri_bundles.workflow.configs import effective_config
+from mri_bundles.workflow.config.files import effective_config
 
 if TYPE_CHECKING:
     from mri_bundles.workflow.model import Model

@@ -14,7 +14,7 @@ from mri_bundles.errors import InputError
 from mri_bundles.study.layout import Layout
 from mri_bundles.study.steps.ledger import Ledger, files_in, key_of, state_of
 from mri_bundles.wording import some
-from mri_bundles.workflow.own_code import own_modules
+from mri_bundles.workflow.config.own_code import own_modules
 
 LAST_LINES = 15
 _WRITTEN = "written by commands.json"

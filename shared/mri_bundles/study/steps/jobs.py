@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal
 from mri_bundles.errors import InputError
 from mri_bundles.study.settings import Model
 from mri_bundles.study.steps.ledger import Ledger, key_of
-from mri_bundles.workflow.configs import names_in
+from mri_bundles.workflow.config.files import names_in
+from mri_bundles.workflow.config.overlays import in_order
+from mri_bundles.workflow.config.own_code import code_digest
 from mri_bundles.workflow.contract import Contract, contract_of
 from mri_bundles.workflow.launch import effective_config, inspect_model, load_model, starter_weights, user_code
-from mri_bundles.workflow.overlays import in_order
-from mri_bundles.workflow.own_code import code_digest
 
 if TYPE_CHECKING:
     from mri_bundles.workflow.model import Model as Loaded

@@ -12,7 +12,7 @@ from mri_bundles.io.cases import Case
 from mri_bundles.study.steps.jobs import Job
 from mri_bundles.study.steps.ledger import Ledger, key_of
 from mri_bundles.study.train.recipe import SETTINGS, cases_key
-from mri_bundles.workflow.configs import effective_config, read_config
+from mri_bundles.workflow.config.files import effective_config, read_config
 
 _INCIDENTAL = {"_desc_", "cache_dir", "device", "distributed", "workers"}
 _STARTER_HASH = "6cf446a07486"  # of the prostate weights that 0.2.0 shipped

@@ -8,7 +8,7 @@ from mri_bundles.io.cases import Case
 from mri_bundles.io.scan_files import scan_files
 from mri_bundles.study.steps.jobs import INCIDENTAL, Job, resolved
 from mri_bundles.study.steps.ledger import key_of
-from mri_bundles.workflow.configs import names_in
+from mri_bundles.workflow.config.files import names_in
 
 # Of our own configs, the plain settings and the parts that a methods section states.
 SETTINGS = (

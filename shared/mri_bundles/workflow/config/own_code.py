@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mri_bundles.errors import InputError
-from mri_bundles.workflow.configs import Config, everything_in
+from mri_bundles.workflow.config.files import Config, everything_in
 
 _PACKAGE = __name__.partition(".")[0]
 

@@ -12,8 +12,8 @@ from typing import Any
 from monai.bundle import ConfigComponent, ConfigParser
 
 from mri_bundles.errors import InputError
-from mri_bundles.workflow.configs import Config, everything_in, merged, names_in, parts_of, read_config
-from mri_bundles.workflow.overlays import check_order
+from mri_bundles.workflow.config.files import Config, everything_in, merged, names_in, parts_of, read_config
+from mri_bundles.workflow.config.overlays import check_order
 
 # MONAI's own keys, and those that its experiment tracking adds.
 MONAI_KEYS = {"_meta_", "_desc_", "imports", "finalize"}

@@ -9,7 +9,7 @@ from typing import Any
 
 from monai.bundle import ConfigComponent, ConfigParser
 
-from mri_bundles.workflow.configs import everything_in, parts_of
+from mri_bundles.workflow.config.files import everything_in, parts_of
 
 
 def definition_of(parser: ConfigParser, key: str = "network_def") -> Any:

@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 
 from mri_bundles.errors import InputError
 from mri_bundles.kspace.masks import MASK_PATTERNS
-from mri_bundles.workflow.configs import everything_in
+from mri_bundles.workflow.config.files import everything_in
 from mri_bundles.workflow.contract import TAKES, WEIGHTS
 
 Rule = dict[str, Any]

@@ -5,7 +5,7 @@ from itertools import combinations
 from pathlib import Path
 
 from mri_bundles.errors import InputError
-from mri_bundles.workflow.configs import Config, read_config
+from mri_bundles.workflow.config.files import Config, read_config
 
 ORDER = (
     ("train", "inference"),
