@@ -99,9 +99,7 @@ def test_a_command_and_a_users_network_read_as_our_zero_filling(tmp_path, organ,
     table = table_in(tmp_path / "study_results")
     assert 0.1 < table.loc["ours", "contrast_kept"] < 0.9
     for arm in ("<b>network</b>", "command"):
-        np.testing.assert_allclose(
-            table.loc[arm, MEASURES].astype(float), table.loc["ours", MEASURES].astype(float), atol=2e-3
-        )
+        np.testing.assert_allclose(*table.loc[[arm, "ours"], MEASURES].to_numpy(float), atol=2e-3)
     assert f"30% {'darker' if organ == 'prostate' else 'brighter'}" in capsys.readouterr().out
     assert "<b>network</b>" not in (tmp_path / "study_results/report.html").read_text(encoding="utf-8")
 

@@ -40,8 +40,10 @@ class Command:
         return [re.sub(r"[^='\"]*[/\\]", "", argument.rstrip("/\\")) for argument in self.arguments]
 
     def program(self) -> str:
-        """Our own Python's folder comes last, so that `python` is found without an activated environment."""
+        """`python` is the one that runs the study, whether or not its environment is activated."""
         name = self.arguments[0]
+        if name in ("python", "python3"):
+            return sys.executable
         path = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
         if found := shutil.which(str(self.home / name) if name != Path(name).name else name, path=path):
             return found
