@@ -3,8 +3,8 @@
 SOURCES = {
     "bhadra": "Bhadra S, Kelkar VA, Brooks FJ, Anastasio MA. On hallucinations in tomographic image reconstruction. "
     "IEEE Transactions on Medical Imaging 2021;40(11):3249–3260.",
-    "chan": "Chan CC, Haldar JP. Local perturbation responses: a tool for understanding the characteristics of "
-    "advanced nonlinear MR reconstruction algorithms. Proceedings of the ISMRM 2020.",
+    "chan": "Chan CC, Haldar JP. Local perturbation responses and checkerboard tests: characterization tools for "
+    "nonlinear MRI methods. Magnetic Resonance in Medicine 2021.",
     "efron": "Efron B. Better bootstrap confidence intervals. "
     "Journal of the American Statistical Association 1987;82(397):171–185.",
     "lohuizen": "van Lohuizen Q, Roest C, Simonis FF, et al. Assessing deep learning reconstruction for faster "

@@ -128,7 +128,7 @@ def contrast_by_size(arms: Sequence[ShownArm], contrast_kept: pd.DataFrame) -> F
             kept, x = by_size.reindex([(arm.name, size) for size in sizes]), np.arange(len(sizes)) + shift
             axes.vlines(x, kept["contrast_kept_low"], kept["contrast_kept_high"], arm.colour, linewidth=1)
             (handles[arm.name],) = axes.plot(x, kept["contrast_kept"], marker=marker(arm.index), color=arm.colour)
-        axes.axhline(1, color=GREY, linewidth=0.8)
+        axes.hlines([0, 1], -0.5, len(sizes) - 0.5, GREY, linewidth=0.8)  # so that the scale spans both
         axes.set_xticks(range(len(sizes)), sizes)
         axes.set(xlabel="Lesion size", xlim=(-0.5, len(sizes) - 0.5))
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
