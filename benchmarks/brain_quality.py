@@ -122,8 +122,9 @@ def estimate(_: Path) -> None:
         errors.append(nmse(result["pred"][0, 0].numpy(), trial.full))
     shares = np.array(signs) / np.array(errors)[:, None]
     fit = least_squares(lambda logs: np.log(shares @ np.exp(logs)), np.zeros(len(WEIGHTS)), loss="soft_l1", f_scale=0.3)
-    print(dict(zip(WEIGHTS, np.exp(fit.x).round(2).tolist(), strict=True)))
-    show_estimates(pd.Series(shares @ np.exp(fit.x)))
+    for title, weights in (("in use", np.array([*WEIGHTS.values()])), ("fitted now", np.exp(fit.x))):
+        print(title, dict(zip(WEIGHTS, weights.round(2).tolist(), strict=True)))
+        show_estimates(pd.Series(shares @ weights))
 
 
 def picture(folder: Path) -> None:
