@@ -68,14 +68,17 @@ def brain_loading(folder: Path) -> Work:
     """From the file to the network's input and target, as train.json declares it."""
     from monai.bundle import ConfigWorkflow
 
+    from mri_bundles.memory import keep_freed_memory
+
     config = str(config_files("multinet_brain", ["train"])[0])
     workflow = ConfigWorkflow(config, dataset_dir=str(folder / "brain_training.csv"))
     workflow.initialize()
     dataset, finish = workflow.train_dataset, workflow.trainer.device_transform
 
     def work(count: int) -> None:
-        for index in range(count):
-            finish(dataset[index % len(dataset), index])
+        with keep_freed_memory():  # as the trainer does
+            for index in range(count):
+                finish(dataset[index % len(dataset), index])
 
     return work
 
