@@ -73,6 +73,16 @@ def test_links_lead_to_files(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_links_lead_to_headings(page):
+    def anchors(file):
+        headings = re.findall(r"^#+ (.+)", file.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    links = re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text())
+    assert [link for link in links if link[1] not in anchors(page.parent / link[0] if link[0] else page)] == []
+
+
 def test_every_setting_is_in_the_manual():
     manual = (ROOT / "docs/config-keys.md").read_text()
     assert [key for key in RULES if f"`{key}`" not in manual] == []
