@@ -11,7 +11,7 @@ from torch import Tensor
 def _orthogonalised(matrices: Tensor) -> Tensor:
     """Bring the singular values of each wide matrix near one, by Newton–Schulz iteration."""
     matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp_min(1e-20)
-    if matrices.is_cpu and torch.cpu._is_avx512_bf16_supported():
+    if matrices.is_cpu and torch.cpu.get_capabilities().get("avx512_bf16"):
         matrices = matrices.bfloat16()  # nearly three times as fast, and the result need not be exact
     for _ in range(4):
         gram = matrices @ matrices.mT
