@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mri_bundles.io.cases import Case
 from mri_bundles.prepare.case_list import prepare
-from mri_bundles.prepare.found import Skipped
+from mri_bundles.prepare.found import Skipped, problems_among
 from mri_bundles.wording import counted
 
 _MOST_PROBLEMS_SHOWN = 20
@@ -62,7 +62,7 @@ def _print_counts(listing: Path, cases: list[Case]) -> None:
 
 
 def _print_skipped(table: Path, skipped: list[Skipped]) -> None:
-    problems = list(dict.fromkeys(f"{row.case}: {row.reason}" for row in skipped if row.case))
+    problems = problems_among(skipped)
     routine = Counter(row.reason.partition(":")[0] for row in skipped if not row.case)
     print(f"{table}: {counted(len(skipped), 'row')}")
     for reason, count in routine.most_common():

@@ -11,17 +11,12 @@ COIL = -3
 TINY = 1e-12  # beside images scaled to about one
 
 
-def strongest_mixtures(lines: Tensor, coils: int) -> Tensor:
-    """The matrix (`coils`, coil) that mixes the strongest virtual coils of `lines` (coil, ...), strongest first."""
+def compress_coils(lines: Tensor, coils: int) -> Tensor:
+    """The `coils` strongest virtual coils of `lines` (coil, readout, column), by singular value decomposition."""
     samples = lines.flatten(1)
     scaled = samples / samples.abs().max().clamp_min(torch.finfo().tiny)
     _, directions = torch.linalg.eigh(scaled @ scaled.mH)
-    return directions.flip(1)[:, :coils].mH
-
-
-def compress_coils(lines: Tensor, coils: int) -> Tensor:
-    """The `coils` strongest virtual coils of `lines` (coil, readout, column), by singular value decomposition."""
-    return torch.tensordot(strongest_mixtures(lines, coils), lines, 1)
+    return torch.tensordot(directions.flip(1)[:, :coils].mH, lines, 1)
 
 
 def combined(magnitudes: Tensor) -> Tensor:

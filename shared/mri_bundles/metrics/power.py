@@ -6,7 +6,7 @@ from math import ceil, floor, log10, nan
 import numpy as np
 from scipy import stats
 
-from mri_bundles.metrics.statistics import FEWEST_LESIONS, Resampled
+from mri_bundles.metrics.statistics import FEWEST_LESIONS, Resampled, unseen_loss
 
 POWER = 0.8
 FEWEST_PATIENTS, MOST_PATIENTS = 20, 100_000
@@ -44,7 +44,7 @@ class Design:
         with_lesions = stats.binom.ppf(np.linspace(0.01, 0.99, 50), patients, self.prevalence).clip(1)
         error = max(spread.deviation, 1e-9) / np.sqrt(with_lesions)
         quantile = stats.t.isf(self.tail, np.maximum(spread.freedom * with_lesions, 2))
-        unseen = 1 - self.tail ** (1 / with_lesions) if difference > -self.margin else 0
+        unseen = [unseen_loss(count, self.tail) for count in with_lesions] if difference > -self.margin else 0
         reach = np.maximum(quantile * error, unseen)
         enough_lesions = with_lesions * self.lesions_each >= FEWEST_LESIONS
         return float((stats.norm.cdf((abs(difference + self.margin) - reach) / error) * enough_lesions).mean())

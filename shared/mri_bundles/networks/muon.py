@@ -7,11 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mri_bundles.hardware import choose_precision
+
 
 def _orthogonalised(matrices: Tensor) -> Tensor:
     """Bring the singular values of each wide matrix near one, by Newton–Schulz iteration."""
     matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp_min(1e-20)
-    if matrices.is_cpu and torch.cpu.get_capabilities().get("avx512_bf16"):
+    if matrices.is_cpu and choose_precision("auto", matrices.device) == "bf16":
         matrices = matrices.bfloat16()  # nearly three times as fast, and the result need not be exact
     for _ in range(4):
         gram = matrices @ matrices.mT

@@ -29,3 +29,8 @@ class Skipped:
     reason: str
     case: str = ""
     identity: Identity = ANONYMOUS
+
+
+def problems_among(skipped: list[Skipped]) -> list[str]:
+    """A line for each case that was left out. Files that belong to no case, such as localisers, are no problem."""
+    return list(dict.fromkeys(f"{row.case}: {row.reason}" for row in skipped if row.case))

@@ -25,7 +25,7 @@ _CURVE = ["arm", "false_positives_per_patient", "sensitivity", "low", "high"]
 
 @dataclass(frozen=True)
 class Results:
-    """`summary` holds for the whole study, and each frame is one CSV file. docs/study-files.md explains the columns."""
+    """`summary` holds for the whole study, and each frame is one CSV file. docs/study-reference.md has the columns."""
 
     summary: Row
     arms: pd.DataFrame

@@ -11,7 +11,7 @@ from mri_bundles.study.probe.readings import Reconstruct
 from mri_bundles.study.probe.scans import ProstateScan, Scan
 from mri_bundles.study.probe.strips import Strips, by_slices, works_on_strips
 from mri_bundles.study.reconstruct.command import Reconstructor, read_output, write_input
-from mri_bundles.study.reconstruct.scans import Acquired, acquire_samples
+from mri_bundles.study.reconstruct.scans import Acquired, acquire_samples, line_counts
 from mri_bundles.study.steps.commands import scratch
 from mri_bundles.workflow.model import Model
 
@@ -56,7 +56,7 @@ def command_arm(model: Model, command: Reconstructor, work: Path) -> Arm:
 def lines_kept(model: Model, scan: Scan) -> dict[str, int]:
     """The "lines_kept" by the model's mask for this scan, and the "lines_acquired" by the scanner."""
     (sample,) = map(model.acquire, scan.with_discs(np.ones_like(scan.images), np.arange(1)))
-    return {"lines_kept": sample["lines_kept"], "lines_acquired": sample["lines_acquired"]}
+    return line_counts(sample)
 
 
 def _reconstruct(

@@ -64,15 +64,15 @@ def _listed(scans: Path, output: Path, regions: Path | None) -> Path:
     if output.resolve() == scans.resolve():
         raise InputError(f"The results would lie among the scans in {scans}. Choose another --output.")
     from mri_bundles.prepare.case_list import prepare  # which is slow to import
+    from mri_bundles.prepare.found import problems_among
 
     # No mask ties the probe to one of two series, and a repeat is usually the better scan.
     cases, skipped = prepare(scans, output, choices=["last"], ignored=[output, *filter(None, [regions])])
     print(f"Found {counted(len(cases), 'scan')}. They are listed in {output / 'cases.csv'}.")
     if skipped:
         print(f"{output / 'skipped.csv'} says why other files were left out.")
-    problems = dict.fromkeys(f"  {row.case}: {row.reason}" for row in skipped if row.case)
-    for problem in list(problems)[:_MOST_PROBLEMS_SHOWN]:
-        print(problem)
+    for problem in problems_among(skipped)[:_MOST_PROBLEMS_SHOWN]:
+        print(f"  {problem}")
     return output / "cases.csv"
 
 

@@ -52,7 +52,7 @@ def acquire_samples(model: Model, loaded: Iterable[Sample]) -> Acquired:
     return _RawScan(model, samples) if is_raw(samples[0]["case"].image) else _Volume(model, *samples)
 
 
-def _lines(sample: Sample) -> dict[str, Any]:
+def line_counts(sample: Sample) -> dict[str, Any]:
     return {"lines_kept": sample["lines_kept"], "lines_acquired": sample["lines_acquired"]}
 
 
@@ -66,7 +66,7 @@ class _Volume(Acquired):
         self.placement = Placement(
             size=(shape[order[1]], shape[order[2]]),
             place=lambda slices: Volume(from_axial(slices.transpose(np.argsort(order)), affine), affine),
-            facts=_lines(self.sample) | {"phase_axis": phase_axis, "lines": np.flatnonzero(self.mask)},
+            facts=line_counts(self.sample) | {"phase_axis": phase_axis, "lines": np.flatnonzero(self.mask)},
         )
 
     def kspace(self) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +80,9 @@ class _RawScan(Acquired):
     def __init__(self, model: Model, samples: list[Sample]) -> None:
         self.model, self.samples, self.scan = model, samples, samples[0]["raw"]
         affine = self.scan.affine
-        self.placement = Placement(self.scan.size, lambda slices: Volume(slices.T, affine), _lines(self.samples[0]))
+        self.placement = Placement(
+            self.scan.size, lambda slices: Volume(slices.T, affine), line_counts(self.samples[0])
+        )
 
     def kspace(self) -> tuple[np.ndarray, np.ndarray]:
         scan = self.scan
